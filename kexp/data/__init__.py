@@ -1,0 +1,1 @@
+"""From a file to encoded rows: reading, column kinds, splits and encoding."""

@@ -1,0 +1,1 @@
+"""Plots, the page and terminal tables. Nothing is computed here."""

@@ -1,0 +1,140 @@
+"""Every setting, declared once: the `Task` argument, the flag and the summary entry all follow from it."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, get_args, get_origin
+
+from kexp.errors import InputError, listed
+
+Scale = Literal["standard", "minmax", "none"]
+Mode = Literal["min", "max"]
+
+COMMON, COLUMNS, SPLITS, CLASSES = "Common", "Columns", "Splits", "Classes and weights"
+TRAINING, READING, SEARCH = "Training", "Reading the file", "Search"
+
+
+def setting(default: Any, group: str, help: str, *, least: float | None = None, **extra: Any) -> Any:
+    """A field with its help. `extra` may give the `flag` and `metavar` where the name does not."""
+    metadata = {"group": group, "help": help, "least": least, **extra}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=dict, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def flag_of(field: dataclasses.Field[Any]) -> str:
+    return str(field.metadata.get("flag", "--" + field.name.replace("_", "-")))
+
+
+def choices_of(annotation: Any) -> tuple[str, ...]:
+    """The words that a `Literal`, or an optional one, allows."""
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return tuple(word for part in get_args(annotation) for word in choices_of(part))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checked:
+    """Settings that check their own values when made."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if field.metadata and not (value is None and field.default is None):
+                _check(field, value)
+
+
+def _check(field: dataclasses.Field[Any], value: Any) -> None:
+    choices, least = choices_of(field.type), field.metadata["least"]
+    whole = int in (field.type, *get_args(field.type))
+    if choices and value not in choices:
+        expected = f"one of {listed(choices)}"
+    elif least is not None and not (isinstance(value, Integral if whole else Real) and value >= least):
+        expected = f"a {'whole ' * whole}number, {least:g} or more"
+    else:
+        return
+    raise InputError(f"{field.name} ({flag_of(field)}) is {value!r}; expected {expected}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Checked):
+    """How to read a file. Each is worked out from the file unless given."""
+
+    sheet: str | None = setting(None, READING, "The sheet of a workbook.", metavar="NAME")
+    skip_rows: int | None = setting(None, READING, "Lines to skip above the header.", least=0)
+    header: bool | None = setting(None, READING, "Whether the first row holds the column names.")
+    separator: str | None = setting(None, READING, "The character between fields.", metavar="CHAR")
+    encoding: str | None = setting(None, READING, "The text encoding, such as cp1252.", metavar="NAME")
+    decimal: Literal["point", "comma"] | None = setting(None, READING, "The decimal mark.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = setting(None, READING, "How to read 03/04/20.")
+    skip_bad_lines: bool = setting(False, READING, "Set aside lines with the wrong number of fields.")
+    column_kinds: Mapping[str, str] = setting(
+        {},
+        COLUMNS,
+        "Treat a column as a number, category, date, text, id or constant.",
+        flag="--column",
+        metavar="COL=KIND",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Reading):
+    """How to cross-validate a table."""
+
+    target: str | Sequence[str] = setting((), COMMON, "The column to predict.", metavar="COL")
+    epochs: int | None = setting(None, COMMON, "Epochs for each fold (default 100).", least=1)
+    folds: int = setting(5, COMMON, "Folds of the cross-validation.", least=2)
+    batch_size: int | None = setting(None, COMMON, "Rows in a training step (default 32).", least=1)
+    hyperparameters: Mapping[str, Any] = setting(
+        {}, COMMON, "Fix one of the builder's hyperparameters.", flag="--set", metavar="NAME=VALUE"
+    )
+
+    drop: str | Sequence[str] = setting((), COLUMNS, "Leave a column out.", metavar="COL")
+    allow: str | Sequence[str] = setting(
+        (), COLUMNS, "Use a column as a feature although it looks like a leak or a group.", metavar="COL"
+    )
+    kind: Literal["regression", "classification"] | None = setting(
+        None, COLUMNS, "The kind of task (default: from the loss, or else the target)."
+    )
+    scale: Scale = setting("standard", COLUMNS, "How to scale number columns.")
+
+    test_size: float = setting(0.2, SPLITS, "Share of rows held out for the test; 0 for none.", least=0)
+    test_data: Any = setting(None, SPLITS, "A ready test table, instead of held-out rows.", metavar="FILE")
+    repeats: int = setting(1, SPLITS, "Times to repeat the cross-validation, on new folds.", least=1)
+    group: str | None = setting(None, SPLITS, "Keep rows that share this column together.", metavar="COL")
+    time: str | None = setting(None, SPLITS, "Validate and test only on later rows.", metavar="COL")
+    split_seed: int = setting(0, SPLITS, "Seed of the test rows and the folds.", least=0)
+
+    positive: Any = setting(None, CLASSES, "The positive one of two classes.", metavar="LABEL")
+    threshold: float | str = setting(
+        0.5,
+        CLASSES,
+        "The probability from which a row is positive, or f1 or balanced to choose it out of fold.",
+        metavar="P|f1|balanced",
+    )
+    class_weight: str | Mapping[Any, float] | None = setting(
+        None, CLASSES, "Weigh the classes equally in training.", metavar="balanced"
+    )
+    weight: str | None = setting(None, CLASSES, "A column of row weights.", metavar="COL")
+
+    seed: int = setting(0, TRAINING, "Seed of the weights and the shuffling.", least=0)
+    monitor: str | None = setting(
+        None, TRAINING, "The history column that picks epochs (default val_mae or val_loss).", metavar="NAME"
+    )
+    mode: Mode | None = setting(None, TRAINING, "Whether the monitor is best low or high.")
+    skip: int = setting(10, TRAINING, "Epochs cut from the truncated curve.", least=0)
+    engine: Literal["auto", "compiled", "fit"] = setting("auto", TRAINING, "What runs the epochs.")
+    jobs: int | None = setting(None, TRAINING, "Folds or trials at once (default: one a core).", least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.test_size >= 1:
+            raise InputError(
+                f"test_size (--test-size) is {self.test_size}; expected a share below 1, like 0.2."
+            )
+
+
+def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
+    """A setting that takes one column or several, as a tuple."""
+    return (names,) if isinstance(names, str) else tuple(names)

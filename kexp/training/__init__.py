@@ -1,0 +1,1 @@
+"""One builder and arrays in, histories and weights out."""

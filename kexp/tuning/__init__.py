@@ -1,0 +1,1 @@
+"""Sweeps: oracles, the trial journal, pruning and workers."""
