@@ -1,10 +1,12 @@
 """A table after reading: typed values, and the decision taken about each column."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import pandas as pd
+
+from kexp.errors import not_found
 
 ColumnKind = Literal["number", "category", "date", "text", "id", "constant"]
 
@@ -28,3 +30,24 @@ class Table:
     source: str
     sha256: str
     notes: tuple[str, ...] = ()
+
+    def column(self, name: str) -> Column:
+        """The column of that name, or else the one that differs from it only in case or padding."""
+        names = [column.name for column in self.columns]
+        position = position_of(name, names)
+        if position is None:
+            raise not_found("column", str(name), names, self.source)
+        return self.columns[position]
+
+
+def folded(name: object) -> str:
+    """A name or label without its padding and case."""
+    return " ".join(str(name).split()).casefold()
+
+
+def position_of(name: str, names: Sequence[str]) -> int | None:
+    """Where `name` is: spelled exactly, or else as the only one that differs in case or padding."""
+    if name in names:
+        return names.index(name)
+    matches = [position for position, other in enumerate(names) if folded(other) == folded(name)]
+    return matches[0] if len(matches) == 1 else None
