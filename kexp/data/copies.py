@@ -1,0 +1,91 @@
+"""Telling rows that were copied from rows that are equal by chance.
+
+Equal rows are no leak when chance makes them: new data will repeat the old just as often. Chance also makes
+near misses, rows that differ in one column, and copying does not. So each distinct row gets the number of
+twins that chance would give it, and repeats count as copies only when there are far more than that.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from kexp.data.sample import Sample
+
+# Wider inputs, such as images, are compared in this many blocks of neighbouring columns.
+MOST_BLOCKS = 64
+# A row that fills this much of a table is a common case, whatever its values: no fold could hold it.
+COMMON_SHARE = 0.1
+
+
+def find_copies(sample: Sample) -> np.ndarray | None:
+    """A code for each row, shared by its copies alone; None when nothing was copied.
+
+    Rows are compared on features and target, so copies may differ in an id or any column that is left out.
+    """
+    fingerprints = functools.reduce(np.add, _block_hashes(sample))
+    codes, distinct = pd.factorize(fingerprints)
+    if len(distinct) == len(sample):
+        return None
+    _, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    twins = _chance_twins((block[first] for block in _block_hashes(sample)), distinct, counts)
+    unlikely = (twins < 1) & (counts <= max(COMMON_SHARE * len(sample), 4))
+    copied = unlikely & (counts > 1)
+    # A row that occurs at a Poisson rate r, and was seen, was seen again with a probability of about r / 2.
+    expected = twins[unlikely].sum() / 2
+    if copied.sum() <= 2 * expected + 3 * np.sqrt(expected):
+        return None
+    return pd.factorize(np.where(copied[codes], first[codes], np.arange(len(codes))))[0]
+
+
+def _chance_twins(blocks: Iterator[np.ndarray], fingerprints: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """How often chance would produce each distinct row: the larger of two estimates.
+
+    One takes the columns as independent. The other holds when they are not: where a row's value has a share
+    p of its column, each twin comes with (1 - p) / p rows that differ from it in that column alone.
+    """
+    total = counts.sum()
+    independent = np.full(len(counts), float(total))
+    near_misses, misses_per_twin = np.zeros(len(counts)), np.zeros(len(counts))
+    for position, block in enumerate(blocks):
+        alike = _others_with(block, counts)
+        near = _others_with(fingerprints - block, counts)
+        # A column that follows from the others, as a target may, cannot be the only difference.
+        if near.any():
+            near_misses += near
+            misses_per_twin += total / (alike + counts) - 1
+        if near.any() or position > 0:
+            independent *= alike / np.maximum(total - counts, 1)
+    return np.maximum(independent, near_misses / np.maximum(misses_per_twin, 1e-9))
+
+
+def _others_with(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For each distinct row, how many rows that are not equal to it share its key."""
+    codes = pd.factorize(keys)[0]
+    return np.asarray(np.bincount(codes, weights=counts)[codes] - counts)
+
+
+def _block_hashes(sample: Sample) -> Iterator[np.ndarray]:
+    """A 64-bit hash of each row's target, then of each block of its features. They add up to a fingerprint."""
+    yield pd.util.hash_pandas_object(sample.truth, index=False).to_numpy()
+    features = sample.features
+    cells = features if isinstance(features, pd.DataFrame) else features.reshape(len(features), -1)
+    width = cells.shape[1]
+    salts = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) | np.uint64(1)
+    for block in np.array_split(np.arange(width), min(width, MOST_BLOCKS)):
+        if isinstance(cells, pd.DataFrame):
+            values = np.column_stack([as_numbers(cells.iloc[:, column]) for column in block])
+        else:
+            values = cells[:, block[0] : block[-1] + 1]
+        # Adding 0 makes -0 equal to 0.
+        yield pd.util.hash_array((values + 0.0).ravel()).reshape(values.shape) @ salts[block]
+
+
+def as_numbers(values: pd.Series) -> np.ndarray:
+    """Any feature as floats that are equal where its values are, and NaN where it is missing."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        numbers = values.cat.codes.to_numpy()
+    else:
+        numbers = values.to_numpy("datetime64[us]" if values.dtype.kind == "M" else "float64")
+    return np.where(values.isna(), np.nan, numbers.astype(np.float64))

@@ -1,0 +1,246 @@
+"""The test rows, held out first, and the folds of the rest."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kexp.data.dealing import deal
+from kexp.data.sample import Sample
+from kexp.data.target import Target
+from kexp.data.ties import Ties, find_ties
+from kexp.errors import InputError, listed
+from kexp.settings import Settings
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Sorted positions in the sample. `repeat` and `number` count from 1."""
+
+    repeat: int
+    number: int
+    train: np.ndarray
+    validation: np.ndarray
+
+
+@dataclass(frozen=True)
+class Split:
+    train: np.ndarray
+    test: np.ndarray
+    folds: tuple[Fold, ...]
+    notes: tuple[str, ...] = ()
+
+
+def split_rows(sample: Sample, target: Target, settings: Settings, splitter: Any = None) -> Split:
+    """Depends on no seed but `split_seed`. A scikit-learn `splitter` replaces the folds, not the test rows."""
+    if settings.repeats > 1 and (splitter is not None or sample.times is not None):
+        cause = "--time" if splitter is None else "a splitter"
+        raise InputError(
+            f"--repeats is {settings.repeats}, but {cause} fixes the folds; leave --repeats out."
+        )
+    ties, classes = find_ties(sample), _strata(sample, target)
+    train, test, notes = _hold_out(sample, classes, ties, settings)
+    if splitter is not None:
+        folds = tuple(_given_folds(splitter, train, sample, target))
+        notes += _judge_given_folds(folds, sample, ties, settings)
+    elif sample.times is not None:
+        folds = tuple(_time_folds(train, sample.times, ties, settings.folds))
+    else:
+        folds = tuple(_shuffled_folds(train, classes, ties, settings))
+    if splitter is None:
+        folds = tuple(
+            Fold(f.repeat, f.number, ties.apart(f.train, f.validation), f.validation) for f in folds
+        )
+    if target.kind in ("binary", "multiclass"):
+        notes += _judge_classes(target, classes, train, folds)
+    return Split(train, test, folds, (*ties.notes, *notes))
+
+
+def _strata(sample: Sample, target: Target) -> np.ndarray:
+    """What to spread evenly: the class, or of several labels the rarest that a row has."""
+    if target.kind == "regression":
+        return np.zeros(len(sample), dtype=np.int64)
+    encoded = target.encode(sample.truth)
+    if target.kind == "multilabel":
+        return np.where(encoded.any(axis=1), (encoded / encoded.sum(axis=0)).argmax(axis=1), target.outputs)
+    return encoded
+
+
+def _hold_out(
+    sample: Sample, classes: np.ndarray, ties: Ties, settings: Settings
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    everything = np.arange(len(sample))
+    # Rounding first keeps 0.07 × 100, which is a hair over 7 in floats, from becoming 8.
+    wanted = math.ceil(round(settings.test_size * len(sample), 6))
+    if sample.given_test is not None:
+        test = sample.given_test
+        rest = np.setdiff1d(everything, test, assume_unique=True)
+        _check_given_test(sample, rest, test)
+        train = ties.apart(rest, test)
+    elif not wanted:
+        return everything, everything[:0], []
+    elif sample.times is not None:
+        train, rest = _cut_in_time(everything, sample.times, np.array([len(sample) - wanted]), "--test-size")
+        test = ties.unseen(rest, train)
+    else:
+        held = _shuffled_test(classes, ties.units, wanted, settings)
+        test, train = everything[held], ties.apart(everything[~held], everything[held])
+    aside = len(sample) - len(train) - len(test)
+    note = f"{aside:,} rows are set aside, so that no test row has {ties.relative} among the training rows."
+    return train, test, [note] * bool(aside)
+
+
+def _check_given_test(sample: Sample, train: np.ndarray, test: np.ndarray) -> None:
+    if sample.groups is not None and (shared := np.isin(sample.groups[test], sample.groups[train]).sum()):
+        name = sample.column_in("group")
+        raise InputError(
+            f'{shared:,} of the {len(test):,} test rows (--test-data) share their "{name}" with training rows; '
+            f'expected new groups only. Remove them, or to score on known groups use --allow "{name}" and no --group.'
+        )
+    if sample.times is not None and (early := (sample.times[test] <= sample.times[train].max()).sum()):
+        raise InputError(
+            f"{early:,} of the {len(test):,} test rows (--test-data) are not later than every training row in "
+            f'"{sample.column_in("time")}"; expected later rows only. Remove them, or leave --time out.'
+        )
+
+
+def _shuffled_test(classes: np.ndarray, units: np.ndarray, wanted: int, settings: Settings) -> np.ndarray:
+    """Which rows are held out. A class with fewer rows than folds has none to spare."""
+    rng = np.random.default_rng([settings.split_seed, 0])
+    rare = np.isin(units, units[np.bincount(classes)[classes] < settings.folds])
+    open_rows = np.flatnonzero(~rare if (~rare).sum() > 2 * wanted else np.ones_like(rare))
+    share = min(wanted / len(open_rows), 1 - 1e-9)
+    held = np.zeros(len(units), dtype=bool)
+    held[open_rows] = deal(units[open_rows], classes[open_rows], np.array([1 - share, share]), rng) == 1
+
+    # With only a few groups, the share gives way: one group at least, and enough left for the folds.
+    sizes = np.bincount(units)
+    if not held.any():
+        return np.asarray(units == units[sizes[units].argmin()])
+    tested = np.unique(units[held])
+    spare = max(np.count_nonzero(sizes) - settings.folds, 1)
+    if len(tested) > spare and sizes.max() > 1:
+        return np.isin(units, tested[np.argsort(-sizes[tested], kind="stable")[:spare]])
+    return held
+
+
+def _shuffled_folds(train: np.ndarray, classes: np.ndarray, ties: Ties, settings: Settings) -> Iterator[Fold]:
+    count, units = settings.folds, ties.units[train]
+    if (available := len(np.unique(units))) < count:
+        raise InputError(
+            f"--folds is {count}, but only {available:,} {ties.unit_name} are left beside the test rows; "
+            "expected at least one for each fold. Use fewer --folds, or fewer test rows (--test-size)."
+        )
+    for repeat in range(1, settings.repeats + 1):
+        rng = np.random.default_rng([settings.split_seed, repeat])
+        parts = deal(units, classes[train], np.full(count, 1 / count), rng)
+        for part in range(count):
+            yield Fold(repeat, part + 1, train[parts != part], train[parts == part])
+
+
+def _cut_in_time(rows: np.ndarray, times: np.ndarray, wanted: np.ndarray, flag: str) -> list[np.ndarray]:
+    """Blocks of rows from early to late, cut between timestamps as near the wanted row counts as can be."""
+    _, moment_of, counts = np.unique(times[rows], return_inverse=True, return_counts=True)
+    ends = counts.cumsum()[:-1]
+    if len(ends) < len(wanted):
+        raise InputError(
+            f"the --time column has {len(counts):,} different value(s) to split on, but {flag} needs "
+            f"{len(wanted) + 1}. Use a finer time column, or lower {flag}."
+        )
+    nearest = np.searchsorted((ends[:-1] + ends[1:]) / 2, wanted)
+    # Where one timestamp spans several wanted cuts, they move apart so that no block is empty.
+    steps = np.arange(len(wanted))
+    cuts = np.minimum(np.maximum.accumulate(nearest - steps), len(ends) - len(wanted)) + steps
+    block_of = np.searchsorted(cuts, moment_of)
+    return [rows[block_of == block] for block in range(len(wanted) + 1)]
+
+
+def _time_folds(train: np.ndarray, times: np.ndarray, ties: Ties, count: int) -> Iterator[Fold]:
+    """An expanding window: each fold trains on everything before its own block."""
+    wanted = len(train) - len(train) // (count + 1) * np.arange(count, 0, -1)
+    blocks = _cut_in_time(train, times, wanted, "--folds")
+    for number in range(1, count + 1):
+        past = np.sort(np.concatenate(blocks[:number]))
+        yield Fold(1, number, past, ties.unseen(blocks[number], past))
+
+
+def _given_folds(splitter: Any, train: np.ndarray, sample: Sample, target: Target) -> Iterator[Fold]:
+    """A new repeat begins whenever a row would be validated a second time."""
+    rows = train if sample.times is None else train[np.argsort(sample.times[train], kind="stable")]
+    repeat, number, validated = 1, 0, np.zeros(len(sample), dtype=bool)
+    for fitted, validation in _run_splitter(splitter, rows, sample, target):
+        if not len(fitted) or not len(validation) or np.isin(validation, fitted).any():
+            raise InputError(
+                f"{type(splitter).__name__} made a fold whose training and validation rows overlap or are "
+                "empty; expected two separate sets of rows."
+            )
+        if validated[validation].any():
+            repeat, number, validated[:] = repeat + 1, 0, False
+        number, validated[validation] = number + 1, True
+        yield Fold(repeat, number, fitted, validation)
+
+
+def _run_splitter(splitter: Any, rows: np.ndarray, sample: Sample, target: Target) -> list[list[np.ndarray]]:
+    given = sample.take(rows)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            pairs = splitter.split(given.features, target.encode(given.truth), given.groups)
+            folds = [[np.sort(rows[side]) for side in pair] for pair in pairs]
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{type(splitter).__name__} could not split the {len(rows):,} rows outside the test: {error}\n"
+            "Expected a scikit-learn splitter. Groups come from --group, and --test-size 0 gives it every row."
+        ) from error
+    if not folds:
+        raise InputError(f"{type(splitter).__name__} made no folds; expected at least one.")
+    return folds
+
+
+def _judge_given_folds(folds: tuple[Fold, ...], sample: Sample, ties: Ties, settings: Settings) -> list[str]:
+    """A splitter is used as given, unless it breaks what another setting asked for."""
+    times, groups = sample.times, sample.groups
+    if times is not None and any(times[f.train].max() > times[f.validation].min() for f in folds):
+        raise InputError(
+            "the splitter validates on rows earlier than it trains on, against --time. "
+            "Use TimeSeriesSplit, or leave out the splitter or --time."
+        )
+    if (
+        groups is not None
+        and settings.group
+        and any(np.isin(groups[f.validation], groups[f.train]).any() for f in folds)
+    ):
+        raise InputError(
+            f'the splitter parts rows with the same "{settings.group}", against --group. '
+            "Use one that takes groups, such as GroupKFold, or leave out the splitter or --group."
+        )
+    if any(np.isin(ties.units[f.validation], ties.units[f.train]).any() for f in folds):
+        return [
+            f"The splitter validates on rows that have {ties.relative} among their training rows, which "
+            "flatters the cross-validated score. The test rows are not affected."
+        ]
+    return []
+
+
+def _judge_classes(
+    target: Target, classes: np.ndarray, train: np.ndarray, folds: tuple[Fold, ...]
+) -> list[str]:
+    counts = np.bincount(classes[train], minlength=len(target.classes))
+    for fold in folds:
+        if np.ptp(classes[fold.train]) == 0:
+            found = [f"{label} ({count:,} rows)" for label, count in zip(target.classes, counts, strict=True)]
+            raise InputError(
+                f"fold {fold.number} would train on the class {target.classes[classes[fold.train[0]]]} alone; "
+                f"expected two or more. Classes: {listed(found)}. Add rows of the others, or check --folds, "
+                "--group and --time."
+            )
+    per_repeat = max(fold.number for fold in folds)
+    rare = [f"{target.classes[code]} ({counts[code]})" for code in np.flatnonzero(counts < per_repeat)]
+    note = (
+        f"Classes with fewer training rows than the {per_repeat} folds: {listed(rare)}. "
+        "Some folds have none of their rows, so their own scores say little."
+    )
+    return [note] * bool(rare)
