@@ -23,7 +23,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """`frame` is indexed by data row from 0. Numbers are float64, dates datetime64, categories categorical."""
+    """`frame` counts data rows from 0. Numbers are float64, dates datetime64, categories categorical."""
 
     frame: pd.DataFrame
     columns: tuple[Column, ...]
