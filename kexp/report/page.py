@@ -1,0 +1,82 @@
+"""The plots and the self-contained page of a run or sweep, and their short forms for notebooks."""
+
+import base64
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from kexp.report import plots, tables, text, wording
+from kexp.report.plots.canvas import Plot, drawing
+from kexp.results import diagnostics, verdict
+from kexp.results.folder import replacing
+from kexp.results.record import Record
+
+PAGE = "report.html"
+
+
+def write_report(record: Record, folder: Path) -> None:
+    images = _images(_run_plots(record))
+    _write(folder, images, _render("run.html", images, record=record))
+
+
+def run_html(record: Record) -> str:
+    """The verdict, the scores and the main plots, as a fragment of HTML."""
+    main = {"curve": plots.curve(record), "errors": plots.errors(record)}
+    return _render("run_fragment.html", _images(main), record=record)
+
+
+def warm_up() -> None:
+    """Load the fonts and compile the templates now, so that the first report need not."""
+    with drawing("Warming up", "") as plot:
+        plot.key([(plot.panel("x", "y").plot([0, 1], "o-")[0], "line")])
+    plot.png()
+    for name in _templates().list_templates():
+        _templates().get_template(name)
+
+
+def _run_plots(record: Record) -> dict[str, Plot]:
+    figures = {
+        "curve": plots.curve(record),
+        "curve_truncated": plots.curve(record, record.summary["settings"]["skip"]),
+        "training": plots.training(record),
+    }
+    if len(record.importance):
+        figures["importance"] = plots.importance(record)
+    if record.target.kind == "regression":
+        return figures | {"predicted": plots.errors(record), "residuals": plots.residuals(record)}
+    figures |= {"confusion": plots.errors(record), "calibration": plots.calibration(record)}
+    return figures | plots.ranking(record)
+
+
+def _images(figures: Mapping[str, Plot | None]) -> dict[str, bytes]:
+    return {name: figure.png() for name, figure in figures.items() if figure}
+
+
+def _write(folder: Path, images: Mapping[str, bytes], page: str) -> None:
+    files = {f"{name}.png": image for name, image in images.items()}
+    for name, content in (files | {PAGE: page.encode(errors="replace")}).items():
+        with replacing(folder / name) as file:
+            file.write(content)
+
+
+def _render(template: str, images: Mapping[str, bytes], **subjects: Any) -> str:
+    encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
+    return _templates().get_template(template).render(images=encoded, **subjects)
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("kexp.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(
+        diagnostics=diagnostics, tables=tables, text=text, verdict=verdict, wording=wording
+    )
+    return templates

@@ -1,0 +1,70 @@
+"""Whether a run is any good: how it stands against its baselines, and whether it trained long enough."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from kexp.results.curves import Floats, as_cost, fold_curves
+from kexp.results.paired import overlap, paired_difference
+from kexp.results.record import Record
+
+Length = Literal["too short", "enough", "overfitted", "unstable", "stopped early"]
+
+# Smaller relative changes of the monitor are not worth a user's attention.
+WORTH_MORE_EPOCHS = 0.005
+WORTH_FEWER_EPOCHS = 0.01
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The network against one baseline, on the run's `metric`."""
+
+    baseline: str
+    network_error: float
+    baseline_error: float
+    folds_won: int
+    beyond_noise: bool
+
+    @property
+    def ahead(self) -> bool:
+        return self.network_error < self.baseline_error
+
+
+def standings(record: Record) -> list[Standing]:
+    folds, metric = record.summary["folds"], record.summary["metric"]
+    network = np.array([fold["scores"][metric] for fold in folds], dtype=np.float64)
+
+    def against(name: str) -> Standing:
+        baseline = np.array([fold["baselines"][name][metric] for fold in folds], dtype=np.float64)
+        clear = paired_difference(network - baseline, overlap(folds)).beyond_noise
+        return Standing(name, network.mean(), baseline.mean(), int((network < baseline).sum()), clear)
+
+    return [against(name) for name in record.summary["baselines"]]
+
+
+def training_length(record: Record) -> Length:
+    """How training ended. It is judged on tenths of the curve, because single epochs are noisy."""
+    summary = record.summary
+    if len(record.curve) < (summary["settings"]["epochs"] or 0):
+        return "stopped early"
+    cost = _tenths(as_cost(fold_curves(record.history, summary["monitor"]), summary["mode"]))
+    last, best = cost.shape[1] - 1, int(cost.mean(axis=0).argmin())
+    if best == last:
+        improving = last == 0 or _worse(cost[:, last - 1], cost[:, last], WORTH_MORE_EPOCHS)
+        return "too short" if improving else "enough"
+    if not _worse(cost[:, last], cost[:, best], WORTH_FEWER_EPOCHS):
+        return "enough"
+    training_loss = _tenths(fold_curves(record.history, "loss")).mean(axis=0)
+    return "overfitted" if training_loss[last] < training_loss[best] else "unstable"
+
+
+def _tenths(curves: Floats) -> Floats:
+    parts = np.array_split(curves, min(10, curves.shape[1]), axis=1)
+    return np.column_stack([part.mean(axis=1) for part in parts])
+
+
+def _worse(cost: Floats, reference: Floats, share: float) -> bool:
+    """Whether the cost is higher in most folds, and on average by more than this share."""
+    by_enough = cost.mean() > reference.mean() + share * abs(reference.mean())
+    return bool(by_enough and np.mean(cost > reference) > 0.5)
