@@ -29,35 +29,57 @@ def find_copies(sample: Sample) -> np.ndarray | None:
     if len(distinct) == len(sample):
         return None
     _, first, counts = np.unique(codes, return_index=True, return_counts=True)
-    twins = _chance_twins((block[first] for block in _block_hashes(sample)), distinct, counts)
+    blocks = _one_hots_joined(block[first] for block in _block_hashes(sample))
+    twins, at_least = _chance_twins(blocks, distinct, counts)
     unlikely = (twins < 1) & (counts <= max(COMMON_SHARE * len(sample), 4))
     copied = unlikely & (counts > 1)
     # A row that occurs at a Poisson rate r, and was seen, was seen again with a probability of about r / 2.
-    expected = twins[unlikely].sum() / 2
+    expected = max(twins[unlikely].sum(), at_least - np.count_nonzero(~unlikely)) / 2
     if copied.sum() <= 2 * expected + 3 * np.sqrt(expected):
         return None
+    # The table was copied, so a row that is repeated about as often as the proven copies may be one too.
+    copied |= counts <= 2 * np.median(counts[copied])
     return pd.factorize(np.where(copied[codes], first[codes], np.arange(len(codes))))[0]
 
 
-def _chance_twins(blocks: Iterator[np.ndarray], fingerprints: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """How often chance would produce each distinct row: the larger of two estimates.
+def _chance_twins(
+    blocks: Iterator[np.ndarray], fingerprints: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """How often chance would produce each distinct row, and a floor for the total.
 
-    One takes the columns as independent. The other holds when they are not: where a row's value has a share
-    p of its column, each twin comes with (1 - p) / p rows that differ from it in that column alone.
+    A row gets the larger of two estimates. One takes the columns as independent. The other holds when they
+    are not: where the row's value has a share p of its column, each twin comes with (1 - p) / p rows that
+    differ in that column alone. Clustered columns have fewer near misses than that, so the floor comes from
+    the one column that predicts most twins.
     """
-    total = counts.sum()
+    total, floor = counts.sum(), 0.0
     independent = np.full(len(counts), float(total))
-    near_misses, misses_per_twin = np.zeros(len(counts)), np.zeros(len(counts))
+    near_misses, misses_per_twin = np.zeros(len(counts)), np.full(len(counts), 1e-9)
     for position, block in enumerate(blocks):
         alike = _others_with(block, counts)
         near = _others_with(fingerprints - block, counts)
         # A column that follows from the others, as a target may, cannot be the only difference.
         if near.any():
+            odds = total / np.maximum(alike + counts - 1, 0.5) - 1
             near_misses += near
-            misses_per_twin += total / (alike + counts) - 1
+            misses_per_twin += odds
+            floor = max(floor, np.minimum(near / odds / counts, 1).sum())
         if near.any() or position > 0:
             independent *= alike / np.maximum(total - counts, 1)
-    return np.maximum(independent, near_misses / np.maximum(misses_per_twin, 1e-9))
+    return np.maximum(independent, near_misses / misses_per_twin), floor
+
+
+def _one_hots_joined(blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Neighbouring features that are never non-zero together are one category, and change as one."""
+    yield next(blocks)
+    joined = next(blocks)
+    for block in blocks:
+        if np.logical_and(joined, block).any():
+            yield joined
+            joined = block
+        else:
+            joined = joined + block
+    yield joined
 
 
 def _others_with(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -67,7 +89,7 @@ def _others_with(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _block_hashes(sample: Sample) -> Iterator[np.ndarray]:
-    """A 64-bit hash of each row's target, then of each block of its features. They add up to a fingerprint."""
+    """A hash of each row's target, then of each block of its features. They add up to a fingerprint."""
     yield pd.util.hash_pandas_object(sample.truth, index=False).to_numpy()
     features = sample.features
     cells = features if isinstance(features, pd.DataFrame) else features.reshape(len(features), -1)
@@ -78,7 +100,7 @@ def _block_hashes(sample: Sample) -> Iterator[np.ndarray]:
             values = np.column_stack([as_numbers(cells.iloc[:, column]) for column in block])
         else:
             values = cells[:, block[0] : block[-1] + 1]
-        # Adding 0 makes -0 equal to 0.
+        # Adding 0 turns -0 into 0, whose hash is 0.
         yield pd.util.hash_array((values + 0.0).ravel()).reshape(values.shape) @ salts[block]
 
 

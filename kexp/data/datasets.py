@@ -28,31 +28,32 @@ HR_ADDRESSES = (
 )
 _HR_BY_HAND = f"pass {HR_FILE} with --data FILE, or put it in a folder named by KEXP_DATA"
 # Seconds to connect, and then to wait for each piece of the answer.
-_TIMEOUTS = (2, 20)
+_TIMEOUTS = (1.5, 10)
 
 
 def abalone(path: str | Path | None = None) -> pd.DataFrame:
     """UCI Abalone (Nash et al., CC BY 4.0): seven measurements, with the ring count as `Age`.
 
-    A file holds these eight columns in order, with or without a header, and perhaps the sex before them.
+    A file holds these eight columns by name or in order. Its other columns, such as the sex, are left out.
     """
     if path is None:
-        frame = pd.read_csv(_packaged_abalone()).drop(columns="sex")
+        frame = pd.read_csv(_packaged_abalone())
         frame.attrs["source"] = "abalone"
     else:
         frame = _read(path)
-        measured = frame.select_dtypes("number")
-        if "age" in map(folded, frame.columns) and len(measured.columns) != len(ABALONE_COLUMNS):
-            return frame
-        frame = measured
-    if len(frame.columns) != len(ABALONE_COLUMNS):
-        raise InputError(
-            f"{path} has {len(frame.columns)} number columns; expected 8: {listed(ABALONE_COLUMNS)}. Check --data."
-        )
+        # The columns get their names below, so a note on the names that reading made up would mislead.
+        frame.attrs["notes"] = tuple(note for note in frame.attrs["notes"] if "column_1," not in note)
     spelled = {folded(name): name for name in ABALONE_COLUMNS} | {"rings": "Age"}
-    names = [spelled.get(folded(name.replace("_", " ")), "") for name in frame.columns]
-    by_name = "Age" in names and len(set(names)) == len(names) and all(names)
-    return frame.set_axis(names if by_name else ABALONE_COLUMNS, axis=1)[list(ABALONE_COLUMNS)]
+    named = frame.rename(columns=lambda name: spelled.get(folded(name.replace("_", " ")), name))
+    if named.columns.is_unique and set(ABALONE_COLUMNS) <= set(named.columns):
+        return named[list(ABALONE_COLUMNS)]
+    numbers = frame.select_dtypes("number")
+    if numbers.shape[1] != len(ABALONE_COLUMNS):
+        raise InputError(
+            f"{path} has {numbers.shape[1]} number columns; expected these 8, by name or in this order: "
+            f"{listed(ABALONE_COLUMNS)}. Check --data."
+        )
+    return numbers.set_axis(ABALONE_COLUMNS, axis=1)
 
 
 def _packaged_abalone() -> Path:
@@ -119,25 +120,27 @@ def _hr_downloaded() -> Path | None:
     """The cached file, fetched first if need be. None when no address could be reached at all."""
     import pooch
     import requests
+    from requests.exceptions import SSLError
 
     pooch.get_logger().setLevel("WARNING")
-    downloader, failures = pooch.HTTPDownloader(timeout=_TIMEOUTS), []
+    answers: list[object] = []
+    failures: list[OSError] = []
+    hooks = {"response": lambda response, **_: answers.append(response)}
+    downloader = pooch.HTTPDownloader(timeout=_TIMEOUTS, hooks=hooks)
     for address in HR_ADDRESSES:
         try:
             return Path(pooch.retrieve(address, HR_SHA256, HR_FILE, _cache_folder(), downloader=downloader))
-        except requests.exceptions.SSLError as error:
-            failures.append(error)
-        except requests.ConnectionError:
-            continue
         except OSError as error:
-            failures.append(error)
+            # A bad certificate, or an answer that broke off, shows that there is a network.
+            if answers or isinstance(error, SSLError) or not isinstance(error, requests.ConnectionError):
+                failures.append(error)
         except ValueError as error:
             raise InputError(
                 f"the download from {address} has the wrong checksum; expected SHA-256 {HR_SHA256}. "
                 f"Nothing was kept. Try again, or {_HR_BY_HAND}."
             ) from error
     if failures:
-        raise InputError(f"could not download the HR table: {failures[-1]}\nTry again, or {_HR_BY_HAND}.")
+        raise InputError(f"could not download the HR table: {failures[0]}\nTry again, or {_HR_BY_HAND}.")
     if (damaged := _cache_folder() / HR_FILE).exists():
         raise InputError(
             f"{damaged} has the wrong checksum, and there is no network. Delete it, or {_HR_BY_HAND}."
@@ -154,7 +157,8 @@ def _simulated_hr(rows: int = 14_999) -> pd.DataFrame:
         values = rng.normal(np.array(means)[sort], np.array(spreads)[sort])
         return np.asarray(values.clip(low, high).round(places))
 
-    departments = "sales technical support IT product_mng marketing RandD accounting hr management".split()
+    departments = {"sales": 0.28, "technical": 0.18, "support": 0.15, "IT": 0.08, "product_mng": 0.06}
+    departments |= {"marketing": 0.06, "RandD": 0.05, "accounting": 0.05, "hr": 0.05, "management": 0.04}
     frame = pd.DataFrame(
         {
             "satisfaction_level": draw([0.67, 0.41, 0.11, 0.82], [0.19, 0.04, 0.02, 0.06], 0.09, 1, 2),
@@ -165,7 +169,7 @@ def _simulated_hr(rows: int = 14_999) -> pd.DataFrame:
             "Work_accident": (rng.random(rows) < np.where(sort, 0.05, 0.17)).astype(int),
             "left": ((sort > 0) ^ (rng.random(rows) < 0.015)).astype(int),
             "promotion_last_5years": (rng.random(rows) < np.where(sort, 0.005, 0.026)).astype(int),
-            "sales": rng.choice(departments, rows, p=np.array([28, 18, 15, 8, 6, 6, 5, 5, 5, 4]) / 100),
+            "sales": rng.choice(list(departments), rows, p=list(departments.values())),
             "salary": rng.choice(["low", "medium", "high"], rows, p=[0.49, 0.43, 0.08]),
         }
     )

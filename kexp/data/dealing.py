@@ -72,7 +72,7 @@ def _rows_by(batches: np.ndarray) -> list[np.ndarray]:
 def _quotas(
     count: int, of_class: np.ndarray, in_all: np.ndarray, shares: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """How many of `count` more rows of a class each part takes. Odd rows go to the parts that are smallest."""
+    """How many of `count` more rows of a class each part takes. Odd rows go to the smallest parts."""
     lacking = np.maximum(shares * (of_class.sum() + count) - of_class, 0)
     quotas: np.ndarray = np.floor(lacking * count / lacking.sum() + 1e-9)
     short = shares * (in_all.sum() + count) - in_all - quotas + rng.uniform(0, 1e-6, len(shares))

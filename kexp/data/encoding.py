@@ -44,7 +44,7 @@ class Layout:
 
     @cached_property
     def inputs(self) -> tuple[tuple[str, str], ...]:
-        """The column and the name of each input, in order. Arrays have names only when their rows are flat."""
+        """The column and the name of each input, in order. Arrays have names only if their rows are flat."""
         if self.array_shape is not None:
             count = self.array_shape[0] if len(self.array_shape) == 1 else 0
             return tuple((f"x_{number}", f"x_{number}") for number in range(1, count + 1))
@@ -81,7 +81,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Scaling:
-    """One column's input is (value or `fill`, less `centre`) over `spread`. It was seen from `low` to `high`."""
+    """A column's input is (value - centre) / spread, with `fill` for a gap. It ran from `low` to `high`."""
 
     fill: float
     centre: float
@@ -128,7 +128,7 @@ class Encoder:
         return inputs
 
     def _write_measured(self, features: pd.DataFrame, inputs: np.ndarray) -> None:
-        """Columns are turned into rows a block at a time, which stays in the cache and needs no second copy."""
+        """Columns become rows a block at a time, which stays in the cache and needs no second copy."""
         names = self.layout.measured
         if not names:
             return
@@ -146,7 +146,10 @@ class Encoder:
         """By column, the rows that lie beyond the training range by more than its own width."""
         counts = {}
         for column, seen in self.scalings.items():
-            values = self.transform(features) if self.layout.array_shape else _measure(features[column])
+            if isinstance(features, pd.DataFrame) and self.layout.array_shape is None:
+                values = _measure(features[column])
+            else:
+                values = self.transform(features)
             width = seen.high - seen.low
             far = (values < seen.low - width) | (values > seen.high + width)
             counts[column] = int(far.any(axis=tuple(range(1, far.ndim))).sum())

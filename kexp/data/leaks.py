@@ -3,7 +3,7 @@
 Only exact relations count, so that a strong predictor passes, and only those too unlikely to be luck.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -33,29 +33,32 @@ def check_leaks(sample: Sample, target: Target, rows: np.ndarray, settings: Sett
         return
     checked = _independent_rows(sample, target, rows)
     assert isinstance(checked.features, pd.DataFrame)
+    # The time column cannot be left out, and a target that only ever grows follows it.
+    kinds.pop(sample.column_in("time") or "", None)
     columns = {name: as_numbers(checked.features[name]) for name in kinds}
-    numbers = {name: values for name, values in columns.items() if kinds[name] == "number"}
-    found: list[tuple[list[str], str]] = []
-    for name in target.names:
-        truth = checked.truth[name]
-        is_number = truth.dtype.kind in "iuf"
-        y = truth.to_numpy(np.float64) if is_number else pd.factorize(truth)[0].astype(np.float64)
-        leaks = {}
-        for column, x in columns.items():
-            # The time column cannot be dropped, and a target that only ever grows follows it.
-            ordered = is_number and column in numbers and column != sample.column_in("time")
-            how = _relabelling(x, y, kinds[column], target, len(columns))
-            if how is None and ordered:
-                how = _transform(x, y, target, len(columns))
-                how = None if how and _is_weighted_sum(x, y, numbers) else how
-            if how is not None:
-                leaks[column] = how
-        found += [([column], f'"{column}" {how} the target "{name}"') for column, how in leaks.items()]
-        if is_number and (parts := _parts({n: x for n, x in numbers.items() if n not in leaks}, y)):
-            formula = " ".join(f'{"+" if sign > 0 else "-"} "{part}"' for part, sign in parts.items())
-            found.append((list(parts), f'{formula.removeprefix("+ ")} equals the target "{name}"'))
+    found = [leak for name in target.names for leak in _leaks(checked.truth[name], columns, kinds, target)]
     if found:
         raise _leak_error(found)
+
+
+def _leaks(
+    truth: pd.Series, columns: dict[str, np.ndarray], kinds: Mapping[str, str], target: Target
+) -> Iterator[tuple[list[str], str]]:
+    """The columns of each leak into one target, with what was found."""
+    is_number = truth.dtype.kind in "iuf"
+    y = truth.to_numpy(np.float64) if is_number else pd.factorize(truth)[0].astype(np.float64)
+    numbers = {name: x for name, x in columns.items() if is_number and kinds[name] == "number"}
+    innocent = dict(numbers)
+    for name, x in columns.items():
+        how = _transform(x, y, target, len(columns)) if name in numbers else None
+        if how is None or _is_weighted_sum(x, y, numbers):
+            how = _relabelling(x, y, kinds[name], target, len(columns))
+        if how is not None:
+            innocent.pop(name, None)
+            yield [name], f'"{name}" {how} the target "{truth.name}"'
+    if parts := _parts(innocent, y):
+        formula = " ".join(f'{"+" if sign > 0 else "-"} "{part}"' for part, sign in parts.items())
+        yield list(parts), f'{formula.removeprefix("+ ")} equals the target "{truth.name}"'
 
 
 def _leak_error(found: list[tuple[list[str], str]]) -> InputError:
@@ -148,13 +151,14 @@ def _is_weighted_sum(x: np.ndarray, y: np.ndarray, numbers: dict[str, np.ndarray
     if not np.isfinite(x).all() or not 1 < len(complete) < len(y) / 2:
         return False
     alone = _unexplained(x, y)
-    if alone < 1e-12:
+    if not 1e-12 < alone < 1e-2:
         return False
     # Other copies of the target would explain it too, and must not excuse this one.
     others = [values for values in complete if np.ptp(values) and _unexplained(values, y) > 0.1]
-    return bool(
-        np.var(_fit(np.column_stack([x, *others]), y)[1]) < 0.5 * alone * np.var(y) < 1e-3 * np.var(y)
-    )
+    if not others:
+        return False
+    without, together = (_fit(np.column_stack(used), y)[1].var() / y.var() for used in (others, [x, *others]))
+    return bool(4 * together < alone < without)
 
 
 def _fit(columns: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

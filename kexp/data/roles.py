@@ -1,7 +1,8 @@
 """What each column of a table is for: feature, target, group, time, weight, or nothing."""
 
+import contextlib
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,40 +45,33 @@ def assign_roles(table: Table, settings: Settings) -> tuple[Table, Roles]:
     """The roles, and the table with each column typed as its role needs."""
     named = _named_roles(table, settings)
     dropped = {table.column(name).name for name in as_names(settings.drop)}
-    allowed = {table.column(name).name for name in as_names(settings.allow)}
     if both := [name for name in dropped if named.get(name) == "target"]:
         raise InputError(f'"{both[0]}" is both the target and dropped; remove it from --drop.')
-
-    settled = {*named, *dropped, *(table.column(name).name for name in settings.column_kinds)}
-    ids = [c.name for c in table.columns if c.name not in settled and _is_id(c)]
-    repeating = _repeating(table, [name for name in ids if name not in allowed], {*ids, *dropped})
-    group, categories, notes = _place_ids(repeating, settings)
+    ids = [column.name for column in table.columns if column.kind == "id" and column.name not in named]
+    group, categories, notes = _place_ids(table, ids, dropped, settings)
     if group is not None:
         named[group] = "group"
-    categories += [name for name in ids if name in allowed]
     for name in categories:
-        table = _as_kind(table, name, ("category",), "allow", settings)
-    unused = set(ids) - set(categories)
-    barred = {c.name for c in table.columns if c.kind not in FEATURE_KINDS} | unused | dropped
+        table = retype(table, name, "category", settings)
+    # A time column is a feature only if it is one by nature: a row counter orders rows, and no more.
+    features = tuple(
+        column.name
+        for column in table.columns
+        if column.kind in FEATURE_KINDS
+        and column.name not in dropped
+        and named.get(column.name) in (None, "time")
+    )
     for name, role in named.items():
-        table = _as_kind(table, name, _KINDS_FOR[role], role, settings)
+        table = _typed_for(table, name, role, settings)
 
-    features = [c.name for c in table.columns if c.name not in barred and named.get(c.name, "time") == "time"]
     entries = tuple(_entry(column, named, features, dropped) for column in table.columns)
-    left_out = [f"{entry['name']} ({entry['kind']})" for entry in entries if entry["role"] == "unused"]
-    if not features:
-        raise InputError(
-            f"{table.source} has no column left to learn from (left out: {listed(left_out) or 'none'}); "
-            "expected a number, category or date. Check --drop, or set a kind with --column COL=KIND."
-        )
-    if left_out:
-        notes.insert(0, f"Left out: {listed(left_out)}. --column COL=KIND brings one back.")
+    notes = _left_out(entries, features, table.source) + notes
     targets = tuple(name for name, role in named.items() if role == "target")
     if settings.time is None:
         notes += _time_suggestion(table, features, targets[0])
     by_role = {role: name for name, role in named.items()}
     group, time, weight = (by_role.get(role) for role in ("group", "time", "weight"))
-    return table, Roles(tuple(features), targets, group, time, weight, entries, tuple(notes))
+    return table, Roles(features, targets, group, time, weight, entries, tuple(notes))
 
 
 def _named_roles(table: Table, settings: Settings) -> dict[str, str]:
@@ -98,20 +92,20 @@ def _named_roles(table: Table, settings: Settings) -> dict[str, str]:
     return named
 
 
-def _as_kind(table: Table, name: str, kinds: Sequence[ColumnKind], flag: str, settings: Settings) -> Table:
-    found = table.column(name).kind
+def _typed_for(table: Table, name: str, role: str, settings: Settings) -> Table:
+    found, kinds = table.column(name).kind, _KINDS_FOR[role]
     if found in kinds:
         return table
     # Dates read as labels or numbers would make a run that works and means nothing.
     for kind in () if found == "date" else kinds:
-        try:
+        with contextlib.suppress(InputError):
             return retype(table, name, kind, settings)
-        except ValueError:
-            continue
-    raise InputError(f'"{name}" (--{flag}) is a {found} column; expected a {" or a ".join(kinds)}.')
+    raise InputError(f'"{name}" (--{role}) is a {found} column; expected a {" or a ".join(kinds)}.')
 
 
-def _entry(column: Column, named: dict[str, str], features: list[str], dropped: set[str]) -> dict[str, str]:
+def _entry(
+    column: Column, named: dict[str, str], features: Sequence[str], dropped: set[str]
+) -> dict[str, str]:
     if column.name in named:
         role, reason = named[column.name], f"the {named[column.name]} column"
     elif column.name in dropped:
@@ -121,44 +115,58 @@ def _entry(column: Column, named: dict[str, str], features: list[str], dropped: 
     return {"name": column.name, "kind": column.kind, "role": role, "reason": reason}
 
 
-def _is_id(column: Column) -> bool:
-    return column.kind == "id" or (column.kind in ("category", "text") and named_like_id(column.name))
+def _left_out(entries: Sequence[dict[str, str]], features: Sequence[str], source: str) -> list[str]:
+    names = [f"{entry['name']} ({entry['kind']})" for entry in entries if entry["role"] == "unused"]
+    if not features:
+        raise InputError(
+            f"{source} has no column left to learn from (left out: {listed(names) or 'none'}); "
+            "expected a number, category or date. Check --drop, or set a kind with --column COL=KIND."
+        )
+    return [f"Left out: {listed(names)}. --column COL=KIND brings one back."] * bool(names)
 
 
-def _repeating(table: Table, ids: Sequence[str], ignored: Collection[str]) -> dict[str, pd.Series]:
-    """The ids that recur on rows which differ, and so not merely because rows were copied."""
-    content = [name for name in table.frame.columns if name not in ignored]
-    found = {}
-    for name in filter(named_like_id, ids):
-        values = table.frame[name]
-        shared = table.frame.loc[values.notna() & values.duplicated(keep=False), [name, *content]]
-        if shared[name][~shared.duplicated()].duplicated().any():
-            found[name] = values
-    return found
+def _place_ids(
+    table: Table, ids: Sequence[str], dropped: set[str], settings: Settings
+) -> tuple[str | None, list[str], list[str]]:
+    """The id that becomes the group, those that become categories, and why.
 
+    A dropped id can still be the group: leaving a patient's number out does not make their visits unrelated.
+    """
+    allowed = {table.column(name).name for name in as_names(settings.allow)}
+    content = table.frame.drop(columns=[*ids, *dropped])
+    candidates = {name: table.frame[name] for name in ids if name not in allowed and named_like_id(name)}
+    repeating = {name: values for name, values in candidates.items() if _recurs(values, content)}
+    many = {name: values for name, values in repeating.items() if _makes_folds(values, settings)}
+    few = [name for name in repeating if name not in many and name not in dropped]
+    group = _widest(many) if many and settings.group is None and settings.time is None else None
 
-def _place_ids(ids: dict[str, pd.Series], settings: Settings) -> tuple[str | None, list[str], list[str]]:
-    """Of the ids that repeat: the one that becomes the group, those that become categories, and why."""
-    few = [name for name, values in ids.items() if not _makes_folds(values, settings)]
     notes = [
-        f'"{name}" is named like an id, but its {ids[name].nunique():,} values cannot make {settings.folds} '
-        "folds, so it is a category. To score on unseen values, name it in --group with fewer --folds."
+        f'"{name}" is named like an id, but its {repeating[name].nunique():,} values cannot make '
+        f"{settings.folds} folds, so it is a category. With fewer --folds it would be the group."
         for name in few
     ]
-    many = {name: values for name, values in ids.items() if name not in few}
-    group = _widest(many) if many and settings.group is None and settings.time is None else None
-    if group is not None:
-        notes.append(
-            f'"{group}" is named like an id and its values repeat, so it is the group: rows that share one of '
-            f'its {many[group].nunique():,} values stay together. --allow "{group}" makes it a feature instead.'
-        )
-    notes += [
-        f'"{name}" is named like an id and its values repeat, but it is not the group. '
-        f'--group "{name}" keeps its rows together; --allow "{name}" makes it a feature.'
-        for name in many
-        if name != group and not (group and _nested(many[name], many[group]))
-    ]
-    return group, few, notes
+    for name, values in many.items():
+        start, feature = f'"{name}" is named like an id and its values repeat', f'--allow "{name}"'
+        if name == group:
+            notes.append(
+                f"{start}, so it is the group: each of its {values.nunique():,} values stays on one side of "
+                f"every split. {feature} turns this off."
+            )
+        elif name not in dropped and not (group and _nested(values, many[group])):
+            notes.append(
+                f'{start}, but it is not the group. --group "{name}" keeps its rows together; '
+                f"{feature} makes it a feature."
+            )
+    return group, few + [name for name in ids if name in allowed], notes
+
+
+def _recurs(ids: pd.Series, content: pd.DataFrame) -> bool:
+    """Whether an id is shared by rows that differ, and so not merely by copies of one row."""
+    codes = pd.factorize(ids)[0]
+    rows = np.flatnonzero((codes >= 0) & pd.Series(codes).duplicated())
+    found, first = np.unique(codes, return_index=True)
+    earlier = first[np.searchsorted(found, codes[rows])]
+    return any(not values.array[rows].equals(values.array[earlier]) for _, values in content.items())
 
 
 def _makes_folds(values: pd.Series, settings: Settings) -> bool:
@@ -173,7 +181,7 @@ def _nested(inner: pd.Series, outer: pd.Series) -> bool:
 
 
 def _widest(ids: dict[str, pd.Series]) -> str:
-    """An id that contains another keeps both together. Of ids that cross, the finest is easiest to memorise."""
+    """An id that contains another keeps both together. Of crossing ids, the finest is memorised first."""
     finest_first = sorted(ids, key=lambda name: -ids[name].nunique())
     chosen = finest_first[0]
     for name in finest_first[1:]:

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from kexp.data.reading import read_like, read_table
-from kexp.data.roles import Roles, assign_roles
-from kexp.data.table import Column, Table, folded
+from kexp.data.roles import assign_roles
+from kexp.data.table import Column, folded
 from kexp.errors import InputError
 from kexp.settings import Settings, as_names
 
@@ -89,8 +89,12 @@ def _from_table(source: Any, test: Any, settings: Settings) -> Sample:
     unused = [name for name in as_names(settings.drop) if name not in named]
     table, roles = assign_roles(read_table(source, settings, ignore=unused, required=named), settings)
     frame = table.frame[[column.name for column in table.columns if column.name in roles.needed]]
+    test_notes: list[str] = []
     if test is not None:
-        frame = _stacked([frame, *_read_test(test, table, roles, settings)])
+        needed = [table.column(name) for name in frame.columns]
+        names = [column.name for column in table.columns]
+        chunks = read_like(test, needed, settings, file_columns=names, on_note=test_notes.append)
+        frame = _stacked([frame, *(typed for typed, _ in chunks)])
     rows, given_test = _numbered(len(table.frame), len(frame))
     frame = frame.reset_index(drop=True)
     about = source.attrs if isinstance(source, pd.DataFrame) else {}
@@ -108,17 +112,8 @@ def _from_table(source: Any, test: Any, settings: Settings) -> Sample:
         sha256=about.get("sha256", table.sha256),
         simulated=bool(about.get("simulated", False)),
         total_rows=len(frame),
-        notes=(*as_names(about.get("notes", ())), *table.notes, *roles.notes),
+        notes=(*as_names(about.get("notes", ())), *table.notes, *test_notes, *roles.notes),
     )
-
-
-def _read_test(test: Any, table: Table, roles: Roles, settings: Settings) -> list[pd.DataFrame]:
-    columns = [column for column in table.columns if column.name in roles.needed]
-    names = [column.name for column in table.columns]
-    chunks = [typed for typed, _ in read_like(test, columns, settings, file_columns=names)]
-    if not any(len(chunk) for chunk in chunks):
-        raise InputError("the test data (--test-data) has no rows; expected at least one.")
-    return chunks
 
 
 def _stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

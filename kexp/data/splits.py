@@ -35,7 +35,7 @@ class Split:
 
 
 def split_rows(sample: Sample, target: Target, settings: Settings, splitter: Any = None) -> Split:
-    """Depends on no seed but `split_seed`. A scikit-learn `splitter` replaces the folds, not the test rows."""
+    """Depends on no seed but `split_seed`. A scikit-learn `splitter` makes the folds, not the test."""
     if settings.repeats > 1 and (splitter is not None or sample.times is not None):
         cause = "--time" if splitter is None else "a splitter"
         raise InputError(
@@ -56,6 +56,9 @@ def split_rows(sample: Sample, target: Target, settings: Settings, splitter: Any
         )
     if target.kind in ("binary", "multiclass"):
         notes += _judge_classes(target, classes, train, folds)
+    sizes = [len(fold.validation) for fold in folds]
+    if max(sizes) > 3 * min(sizes):
+        notes.append(f"The folds are uneven: they validate on {min(sizes):,} to {max(sizes):,} rows.")
     return Split(train, test, folds, (*ties.notes, *notes))
 
 
@@ -97,13 +100,14 @@ def _check_given_test(sample: Sample, train: np.ndarray, test: np.ndarray) -> No
     if sample.groups is not None and (shared := np.isin(sample.groups[test], sample.groups[train]).sum()):
         name = sample.column_in("group")
         raise InputError(
-            f'{shared:,} of the {len(test):,} test rows (--test-data) share their "{name}" with training rows; '
-            f'expected new groups only. Remove them, or to score on known groups use --allow "{name}" and no --group.'
+            f'{shared:,} of the {len(test):,} test rows (--test-data) share their "{name}" with training '
+            "rows; expected new groups only. Remove them, or to score on known groups use "
+            f'--allow "{name}" and no --group.'
         )
     if sample.times is not None and (early := (sample.times[test] <= sample.times[train].max()).sum()):
         raise InputError(
-            f"{early:,} of the {len(test):,} test rows (--test-data) are not later than every training row in "
-            f'"{sample.column_in("time")}"; expected later rows only. Remove them, or leave --time out.'
+            f"{early:,} of the {len(test):,} test rows (--test-data) are not later than every training "
+            f'row in "{sample.column_in("time")}"; expected later rows. Remove them, or leave --time out.'
         )
 
 
@@ -121,7 +125,7 @@ def _shuffled_test(classes: np.ndarray, units: np.ndarray, wanted: int, settings
     if not held.any():
         return np.asarray(units == units[sizes[units].argmin()])
     tested = np.unique(units[held])
-    spare = max(np.count_nonzero(sizes) - settings.folds, 1)
+    spare = max(int(np.count_nonzero(sizes)) - settings.folds, 1)
     if len(tested) > spare and sizes.max() > 1:
         return np.isin(units, tested[np.argsort(-sizes[tested], kind="stable")[:spare]])
     return held
@@ -193,7 +197,7 @@ def _run_splitter(splitter: Any, rows: np.ndarray, sample: Sample, target: Targe
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         raise InputError(
             f"{type(splitter).__name__} could not split the {len(rows):,} rows outside the test: {error}\n"
-            "Expected a scikit-learn splitter. Groups come from --group, and --test-size 0 gives it every row."
+            "Expected a scikit-learn splitter. Groups come from --group; --test-size 0 gives it all rows."
         ) from error
     if not folds:
         raise InputError(f"{type(splitter).__name__} made no folds; expected at least one.")
@@ -232,8 +236,9 @@ def _judge_classes(
     for fold in folds:
         if np.ptp(classes[fold.train]) == 0:
             found = [f"{label} ({count:,} rows)" for label, count in zip(target.classes, counts, strict=True)]
+            only = target.classes[classes[fold.train[0]]]
             raise InputError(
-                f"fold {fold.number} would train on the class {target.classes[classes[fold.train[0]]]} alone; "
+                f"fold {fold.number} would train on the class {only} alone; "
                 f"expected two or more. Classes: {listed(found)}. Add rows of the others, or check --folds, "
                 "--group and --time."
             )

@@ -22,7 +22,7 @@ MOST_GUESSED_CLASSES = 10
 
 @dataclass(frozen=True)
 class Target:
-    """Model output 1 always means `classes[1]`; `positive` only says which of two classes the scores are about.
+    """Model output 1 always means `classes[1]`; `positive` says which of two classes the scores are about.
 
     A multiclass target with several names was given one-hot.
     """
@@ -124,10 +124,10 @@ def _classes(values: pd.Series) -> tuple[Label, ...]:
             f'the target "{values.name}" is continuous ({listed(labels, 4)}), but classification needs '
             "classes. Use --kind regression with a loss such as mse."
         )
-    if len(labels) > MOST_CLASSES:
+    if len(labels) > min(MOST_CLASSES, max(2 * MOST_GUESSED_CLASSES, len(values) / 2)):
         raise InputError(
-            f'the target "{values.name}" has {len(labels):,} classes; expected at most {MOST_CLASSES:,}. '
-            "Check --target, or for numbers use --kind regression."
+            f'the target "{values.name}" has {len(labels):,} classes in {len(values):,} rows; expected '
+            f"classes that recur, {MOST_CLASSES:,} at most. Check --target, or use --kind regression."
         )
     return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
 
@@ -146,8 +146,8 @@ def _several_labels(truth: pd.DataFrame, from_arrays: bool) -> Target:
     for name in names:
         if len(classes) != 2 or _classes(truth[name]) != classes:
             raise InputError(
-                f'the target "{name}" holds {listed(_classes(truth[name]), 4)}; expected the same two labels, '
-                "such as 0 and 1, in each of several class targets. For numbers use --kind regression."
+                f'the target "{name}" holds {listed(_classes(truth[name]), 4)}; expected the same two '
+                "labels, such as 0 and 1, in every class target. For numbers use --kind regression."
             )
     if from_arrays and classes == (0, 1) and (truth.sum(axis=1) == 1).all():
         return Target(names, "multiclass", tuple(range(len(names))))

@@ -34,12 +34,12 @@ class Ties:
         return kept
 
     def unseen(self, later: np.ndarray, past: np.ndarray) -> np.ndarray:
-        """The later rows that are tied to no past row: in time, rows cannot be moved to keep them together."""
+        """The later rows that are tied to no past row: a row cannot be moved in time to join its group."""
         kept: np.ndarray = later[~np.isin(self.units[later], self.units[past])]
         if not len(kept):
             raise InputError(
-                f"with --time, every row of a later period has {self.relative} among the earlier rows, so none "
-                "is left to score. To forecast for known groups leave --group out; otherwise use fewer --folds."
+                f"with --time, every row of a later period has {self.relative} among the earlier rows, so "
+                "none is left to score. To forecast for known groups leave --group out, or use fewer --folds."
             )
         return kept
 
