@@ -4,15 +4,18 @@ import base64
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from kexp.report import plots, tables, text, wording
+from kexp.report import plots, sweeps, tables, text, wording
 from kexp.report.plots.canvas import Plot, drawing
 from kexp.results import diagnostics, verdict
 from kexp.results.folder import replacing
 from kexp.results.record import Record
+
+if TYPE_CHECKING:
+    from kexp.results.sweep_record import SweepRecord
 
 PAGE = "report.html"
 
@@ -22,10 +25,22 @@ def write_report(record: Record, folder: Path) -> None:
     _write(folder, images, _render("run.html", images, record=record))
 
 
+def write_sweep_report(sweep: "SweepRecord", folder: Path) -> None:
+    """The sweep's own plots, and a page that goes on to its winner."""
+    images = _images(_sweep_plots(sweep))
+    with_winner = images | _images(_run_plots(sweep.best))
+    _write(folder, images, _render("sweep.html", with_winner, sweep=sweep, record=sweep.best))
+
+
 def run_html(record: Record) -> str:
     """The verdict, the scores and the main plots, as a fragment of HTML."""
     main = {"curve": plots.curve(record), "errors": plots.errors(record)}
     return _render("run_fragment.html", _images(main), record=record)
+
+
+def sweep_html(sweep: "SweepRecord") -> str:
+    """The outcome, the leaderboard and the plots of a sweep, as a fragment of HTML."""
+    return _render("sweep_fragment.html", _images(_sweep_plots(sweep)), sweep=sweep, record=sweep.best)
 
 
 def warm_up() -> None:
@@ -49,6 +64,14 @@ def _run_plots(record: Record) -> dict[str, Plot]:
         return figures | {"predicted": plots.errors(record), "residuals": plots.residuals(record)}
     figures |= {"confusion": plots.errors(record), "calibration": plots.calibration(record)}
     return figures | plots.ranking(record)
+
+
+def _sweep_plots(sweep: "SweepRecord") -> dict[str, Plot | None]:
+    return {
+        "progress": plots.progress(sweep),
+        "hyperparameters": plots.hyperparameters(sweep),
+        "width_vs_learning_rate": plots.width_against_rate(sweep),
+    }
 
 
 def _images(figures: Mapping[str, Plot | None]) -> dict[str, bytes]:
@@ -77,6 +100,6 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     templates.globals.update(
-        diagnostics=diagnostics, tables=tables, text=text, verdict=verdict, wording=wording
+        diagnostics=diagnostics, sweeps=sweeps, tables=tables, text=text, verdict=verdict, wording=wording
     )
     return templates

@@ -1,16 +1,23 @@
 """Results for the terminal. Each function returns something for a rich console to print."""
 
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from rich.console import Group, RenderableType
 
-from kexp.report import tables, wording
+from kexp.report import sweeps, tables, wording
+from kexp.report.comparisons import comparison_summary
 from kexp.report.sheet import SCREEN, Sheet, line
 from kexp.report.text import count, number, shorten
 from kexp.results import diagnostics
 from kexp.results.record import Record
 from kexp.results.verdict import standings
+
+if TYPE_CHECKING:
+    from kexp.results.sweep_record import SweepRecord
+
+__all__ = ["comparison_summary", "run_summary", "sweep_summary", "weights_table"]
 
 MAIN_SCORES = {
     "regression": ("mae", "rmse", "r2"),
@@ -22,18 +29,38 @@ MOST_FOLDS = 10
 MOST_CLASSES = 10
 WEAKEST_CLASSES = 4
 MOST_WEIGHT_ROWS = 24
+LEADERS = 5
+MOST_FAILURES = 3
 LABEL = 20
 
 
 def run_summary(record: Record) -> RenderableType:
     """The folds, the result and a classifier's errors, on one screen."""
-    parts = [*_title(record), tables.folds(record, MOST_FOLDS), "", *_result(record)]
+    title = _title(record, f"{wording.subject(record)}, {wording.engine(record)}")
+    parts = [*title, tables.folds(record, MOST_FOLDS), "", *_result(record)]
     return Group(*parts) if record.target.kind == "regression" else Group(*parts, "", *_errors(record))
 
 
-def _title(record: Record) -> Iterator[RenderableType]:
-    title = line(shorten(record.summary["task"], 30), "bold")
-    yield title + line(f": {wording.subject(record)}, {wording.engine(record)}", "not bold")
+def sweep_summary(sweep: "SweepRecord") -> RenderableType:
+    """The best trials, the failures, the winner's result, and which figure to quote."""
+    failures = sweeps.failures(sweep, width=2 * SCREEN)
+    if len(failures) > MOST_FAILURES:
+        failures[MOST_FAILURES:] = ["trials.csv holds the other failures."]
+    return Group(
+        *_title(sweep.best, sweeps.subject(sweep)),
+        sweeps.leaders(sweep, LEADERS),
+        line(sweeps.gain(sweep)),
+        *(line(failure, "yellow") for failure in failures),
+        "",
+        *_result(sweep.best),
+        "",
+        line(sweeps.OPTIMISM),
+        line(sweeps.figure_to_quote(sweep), "bold"),
+    )
+
+
+def _title(record: Record, subject: str) -> Iterator[RenderableType]:
+    yield line(shorten(record.summary["task"], 30), "bold") + line(f": {subject}", "not bold")
     if simulated := wording.simulated(record.summary):
         yield line(simulated, "yellow")
 

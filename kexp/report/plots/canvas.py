@@ -35,7 +35,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-4, 7),
+    "axes.formatter.limits": (-4, 6),
     "xtick.color": GREY,
     "ytick.color": GREY,
     "xtick.labelcolor": INK,

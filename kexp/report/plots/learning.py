@@ -1,9 +1,10 @@
 """Plots against the epoch."""
 
 from kexp.errors import InputError
-from kexp.report.plots.canvas import BLUE, FAINT, GREY, ORANGE, Plot, drawing, whole_numbers
+from kexp.report.plots.canvas import BLUE, COLOURS, FAINT, GREY, ORANGE, Plot, drawing, whole_numbers
 from kexp.report.text import counted, number, shorten
 from kexp.report.wording import simulated
+from kexp.results.comparison import Comparison
 from kexp.results.record import Record
 
 
@@ -15,6 +16,7 @@ def curve(record: Record, skip: int = 0) -> Plot:
     mean = record.curve[monitor]
     first = skip + 1 if skip + 1 < len(mean) else 1
     title = "Validation curve" + f" from epoch {first:,}" * (first > 1)
+    title += f" (too short to cut {counted(skip, 'epoch')})" * (first <= skip)
     with drawing(title, simulated(record.summary)) as plot:
         axes = plot.panel("epoch", shorten(monitor, 30))
         whole_numbers(axes)
@@ -44,4 +46,20 @@ def training(record: Record) -> Plot:
         plot.key(
             [(trained, "training"), (validated, "validation"), (best, f"best epoch {record.best_epoch:,}")]
         )
+    return plot
+
+
+def comparison(comparison: Comparison) -> Plot:
+    """The runs' averaged curves, with their best epochs. Of many runs, the leaders are coloured."""
+    monitor, records = comparison.monitor, comparison.records
+    footnote = max(simulated(record.summary) for record in records.values())
+    with drawing("Validation curves, best run first", footnote) as plot:
+        axes, key = plot.panel("epoch", shorten(monitor, 30)), []
+        whole_numbers(axes)
+        for place, (name, record) in enumerate(records.items()):
+            colour = COLOURS[place] if place < len(COLOURS) else FAINT
+            marked = {"marker": "o", "markevery": [record.best_epoch - 1], "markeredgecolor": "white"}
+            (line,) = axes.plot(record.curve[monitor], color=colour, lw=1.4, zorder=3 - place / 100, **marked)
+            key.append((line, shorten(name, 60)))
+        plot.key(key[: len(COLOURS)], columns=1)
     return plot

@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from rich.cells import cell_len
 
 from kexp.report.plots.canvas import BLUE, COLOURS, FAINT, GREY, INK, Plot, drawing
 from kexp.report.text import count, score_name, shorten
@@ -69,7 +70,7 @@ def _heatmap(record: Record, table: pd.DataFrame, title: str, x: str, y: str) ->
         axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
         axes.invert_yaxis()
         across = [shorten(label, 18) for label in table.columns]
-        turned = max(map(len, across)) * len(across) > 60 or (not "".join(across).isascii() and len(across) > 2)
+        turned = max(map(cell_len, across)) * len(across) > 56
         axes.set_xticks(np.arange(len(across)) + 0.5, across, size=size, rotation=90 * turned)
         axes.set_yticks(np.arange(len(table)) + 0.5, [shorten(name, 18) for name in table.index], size=size)
         axes.tick_params(length=0)
@@ -79,15 +80,13 @@ def _heatmap(record: Record, table: pd.DataFrame, title: str, x: str, y: str) ->
 
 
 def _write_counts(axes: Axes, counts: Floats, shares: Floats) -> None:
-    """In every cell of a small matrix, and in the darker cells of a large one if the numbers fit."""
+    """In every cell of a small matrix, and in the darker cells of a large one, where the number fits."""
     columns = counts.shape[1]
-    size = min(9, 330 / columns / max(len(count(cell)) for cell in counts.flat))
-    if size < 4.5:
-        return
-    for row, column in np.argwhere(shares >= (0 if columns <= 12 else 0.05)):
-        colour = "white" if shares[row, column] > 0.55 else INK
-        text = count(counts[row, column])
-        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=size, color=colour)
+    for row, column in np.argwhere(shares >= (0 if columns <= 12 else 0.1)):
+        text, colour = count(counts[row, column]), "white" if shares[row, column] > 0.55 else INK
+        size = min(9 if columns <= 12 else 6, 400 / columns / len(text))
+        if size >= 4:
+            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=size, color=colour)
 
 
 def ranking(record: Record) -> dict[Literal["roc", "precision_recall"], Plot]:
