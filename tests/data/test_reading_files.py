@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import hashlib
 import zipfile
@@ -32,7 +33,7 @@ def read(tmp_path):
     return read
 
 
-@pytest.fixture(params=[16_000_000, 25], ids=["one block", "many blocks"])
+@pytest.fixture(params=[1_000_000, 25], ids=["one block", "many blocks"])
 def any_blocks(request, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", request.param)
 
@@ -58,6 +59,7 @@ SPELLINGS = {
     "utf-16": PLAIN.encode("utf-16"),
     "byte-order mark": PLAIN.encode("utf-8-sig"),
     "windows-1252": PLAIN.encode("cp1252"),
+    "padded with NUL": PLAIN.replace("Genève", "Genève\0"),
     "gzip": gzip.compress(PLAIN.encode()),
 }
 SKIPPED = {
@@ -66,6 +68,7 @@ SKIPPED = {
     "details": "Exported,2020-01-31\n# by hand, mostly\n" + PLAIN,
     "separator line": "sep=,\n" + PLAIN,
     "units": with_lines(0, ",EUR,points"),
+    "units with dashes": with_lines(0, ",$,-"),
     "empty rows": with_lines(2, ",,", "  ", ""),
     "second section": with_lines(3, "", "The north", HEADER.upper()),
     "totals": with_lines(6, "Total,114218.25,15"),
@@ -235,12 +238,12 @@ def test_the_sheet_is_found_or_named(tmp_path):
     write_workbook(
         path, {"Empty": [], "Notes": [["a", "b"], [1.125, "1,5"], [2.375, "2,5"]], "Data": data}, 3
     )
-    for table in (read_table(path, required=["score"]), read_table(path, Reading(sheet="data"))):
+    for table in (read_table(path), read_table(path, Reading(sheet="data"))):
         pd.testing.assert_frame_equal(table.frame, EXPECTED)
         assert "Skipped 1 title (row 3)." in table.notes
-    first = read_table(path)
-    assert first.frame.to_dict("list") == {"a": [1.125, 2.375], "b": [1.5, 2.5]}
-    assert "--sheet" in first.notes[0]
+    other = read_table(path, required=["a"])
+    assert other.frame.to_dict("list") == {"a": [1.125, 2.375], "b": [1.5, 2.5]}
+    assert "--sheet" in other.notes[0]
     with pytest.raises(InputError, match='Did you mean "Data"'):
         read_table(path, Reading(sheet="Dta"))
 
@@ -266,6 +269,17 @@ def test_random_tables_come_back_as_pandas_wrote_them(read, monkeypatch, seed):
         date_format=["%d.%m.%Y %H:%M:%S", "%m/%d/%Y %I:%M:%S %p", "%Y-%m-%dT%H:%M:%S"][seed % 3],
     )
     pd.testing.assert_frame_equal(read(text).frame, frame, check_exact=True)
+
+
+def test_damaged_text_gives_a_table_or_a_message(read):
+    random = np.random.default_rng(0)
+    for _ in range(60):
+        characters = list(random.choice([*SKIPPED.values()]))
+        for place in random.integers(len(characters), size=random.integers(1, 12)):
+            characters[place] = random.choice([*"\",;\n\\' .-1", ""])
+        with contextlib.suppress(InputError):
+            table = read("".join(characters))
+            assert [column.name for column in table.columns] == list(table.frame)
 
 
 @pytest.mark.real_data

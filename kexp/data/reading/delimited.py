@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import chardet
-import clevercsv
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -22,7 +22,8 @@ from kexp.data.reading.grid import Grid, Row, block_of, block_of_columns, head_o
 from kexp.errors import InputError
 from kexp.settings import Reading
 
-_BLOCK_CHARACTERS = 16_000_000
+_BLOCK_CHARACTERS = 12_000_000
+_ARROW_BYTES = 1_000_000  # small enough to stay in the processor's cache, which halves the time
 _SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100_000, 100, 12_000
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -108,7 +109,7 @@ def _encoding_of(path: Path) -> str:
 
 def _dialect_of(lines: list[str], separator: str | None) -> dict[str, Any]:
     """Arguments for `csv.reader`."""
-    lines = [line for line in lines if line.strip()]
+    lines = [line.replace("\0", "") for line in lines if line.strip()]
     separator = _SEPARATOR_NAMES.get(separator or "", separator)
     if separator is not None and (len(separator) != 1 or separator in '"\r\n' or not separator.isascii()):
         raise InputError(f'separator (--separator) is {separator!r}; expected one character, or "tab".')
@@ -116,7 +117,11 @@ def _dialect_of(lines: list[str], separator: str | None) -> dict[str, Any]:
     # A title tells nothing of the dialect, and a long one would fill the sample.
     sample = "".join(line for line in lines if any(mark in line for mark in candidates))
     sample = sample[:_SAMPLE_CHARACTERS].rpartition("\n")[0] or sample[:_SAMPLE_CHARACTERS]
-    found = clevercsv.Detector().detect(sample, delimiters=candidates) if sample else None
+    found = None
+    if len(candidates) > 1 or re.search(r"\B'|\\", sample):
+        import clevercsv  # slow to import, and most files leave it nothing to choose between
+
+        found = clevercsv.Detector().detect(sample, delimiters=candidates)
     return {
         "delimiter": found.delimiter if found and found.delimiter in candidates else candidates[0],
         "quotechar": "'" if found and found.quotechar == "'" else '"',
@@ -167,12 +172,12 @@ class _File:
         try:
             table = pa.csv.read_csv(
                 pa.BufferReader(data),
-                pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+                pa.csv.ReadOptions(column_names=names, block_size=_ARROW_BYTES + 1000 * width),
                 pa.csv.ParseOptions(
                     delimiter=separator,
                     quote_char=quote,
                     escape_char=escape or False,
-                    newlines_in_values=True,
+                    newlines_in_values=quote in text,
                 ),
                 pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
             )

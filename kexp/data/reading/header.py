@@ -167,10 +167,14 @@ def _counts_up(row: Row) -> bool:
 def _continues_header(row: Row, above: Row, body: _Body) -> bool:
     """Whether the row holds more names or units, and is not a data row with a stray word."""
     values, names = body.tally(row)
-    if values or not names or body.recurring(row) or len(row.cells) != len(above.cells):
+    if values or body.recurring(row) or len(row.cells) != len(above.cells):
         return False
-    bracketed = any(cell.strip().startswith(("(", "[")) for cell in row.cells)
-    return names > 1 or bracketed or not _complete(above.cells, body)
+    cells = {place: row.cells[place].strip() for place in _filled(row)}
+    # Units stand over some of the numbers only, and a dash stands for none.
+    if len(body.used) > 2 and cells.keys() < body.used and cells.keys() <= body.shapes.keys():
+        return names > 0 or set(cells.values()) == {"-"}
+    bracketed = any(cell.startswith(("(", "[")) for cell in cells.values())
+    return names > 1 or (names > 0 and (bracketed or not _complete(above.cells, body)))
 
 
 def _groups_columns(row: Row, below: Row) -> bool:

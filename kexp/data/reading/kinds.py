@@ -23,6 +23,8 @@ _COUNTER_NAME = re.compile(
     r"(s|sl|sr)? ?no|nr|#|index|idx|row ?(id|no|num|number|names)?|unnamed 0|index level 0"
 )
 
+NO_VALUES = "no values"
+
 _MOSTLY = 0.9  # of a column's cells, for it to be numbers or dates with strays
 _UNIQUE = 0.95  # of a column's cells, for it to identify rows
 _FEW = 12  # distinct values that may be the steps of a scale
@@ -77,7 +79,7 @@ def guess_kind(name: str, values: pd.Series, plain: Parsed | None, reading: Read
     column = Distinct.of(values)
     counts = column.counts[column.other_than(BLANKS)]
     if not len(counts) or counts[0] == len(values):
-        return Guess("constant", "one value" if len(counts) else "no values", column)
+        return Guess("constant", "one value" if len(counts) else NO_VALUES, column)
     if _identifies(name, column):
         return Guess("id", "named like an id" + "; its values repeat" * bool(counts.max() > 1), column)
     if numbers:
@@ -104,20 +106,21 @@ def _identifies(name: str, column: Distinct) -> bool:
 
 def _constant(parsed: Parsed) -> Guess | None:
     if not parsed.filled.any():
-        return Guess("constant", "no values", parsed)
+        return Guess("constant", NO_VALUES, parsed)
     # One value with gaps between is a flag, and tells something.
-    return Guess("constant", "one value", parsed) if (parsed.values == parsed.values[0]).all() else None
+    same = (parsed.values == parsed.values[0]).all()
+    return Guess("constant", "one value", parsed) if same else None
 
 
 def _of_numbers(name: str, parsed: Parsed) -> Guess:
     if constant := _constant(parsed):
         return constant
-    numbers = parsed.values[parsed.filled]
-    if parsed.style.get("unit") or not (numbers == np.round(numbers)).all():
+    whole = np.array_equal(parsed.values, parsed.values.round(), equal_nan=True)
+    if not whole or parsed.style.get("unit") or len(parsed.ways) > 1 or len(parsed.strays()):
         return Guess("number", "numbers", parsed)
     if _counts_rows(parsed.values):
         return Guess("id", "counts the rows", parsed)
-    if numbers.min() >= 19_000_101 and numbers.max() <= 20_991_231:
+    if np.fmin.reduce(parsed.values) >= 19_000_101 and np.fmax.reduce(parsed.values) <= 20_991_231:
         column = Distinct.of(pd.Series(parsed.values))
         days = column.labels[column.other_than(GAPS)]
         if days.str.fullmatch(COMPACT_DATE).all() and (len(days) > _FEW or "date" in name.lower()):
@@ -136,6 +139,8 @@ def _counts_rows(numbers: np.ndarray) -> bool:
 def _spelled_values(name: str, column: Distinct, reading: Reading) -> Guess | None:
     """Numbers or dates, if that is what the text mostly holds."""
     sample = in_ascii(column.sample())
+    if not sample.str.contains(r"\d").any():
+        return None
     if sample.str.fullmatch(CODE).any() and not sample.str.fullmatch(r"\d+[.,]\d+").any():
         return None
     if sample.str.match(NUMBER).mean() >= 0.5:

@@ -54,7 +54,7 @@ class Distinct:
     """A column as its distinct trimmed labels, so that each is looked at once however often it occurs."""
 
     labels: pd.Series
-    codes: NDArray[np.intp]
+    codes: NDArray[np.int32]
 
     @classmethod
     def of(cls, values: pd.Series) -> "Distinct":
@@ -62,7 +62,7 @@ class Distinct:
         codes, written = pd.factorize(as_text(values) if values.dtype == object else values)
         text = pd.concat([as_text(pd.Series(written)), pd.Series([""], dtype="str")])  # code -1 is blank
         merged, labels = pd.factorize(text.fillna("").str.strip().str.strip("\0\ufeff\u200b"))
-        return cls(pd.Series(labels), merged[codes])
+        return cls(pd.Series(labels), merged.astype(np.int32)[codes])
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:
@@ -85,7 +85,7 @@ class Distinct:
 
 def label_keys(labels: pd.Series) -> pd.Series:
     """What is left of each label without its case, inner padding and way of storing accents."""
-    return labels.str.normalize("NFC").str.lower().str.replace("[\\s\u00a0]+", " ", regex=True)
+    return labels.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
 
 
 def commonest_spellings(column: Distinct, missing: Collection[str]) -> pd.Series:

@@ -36,7 +36,7 @@ def read_like(
     """Yield the typed `columns` and the `keep` columns as written, a row for each data row, in order.
 
     `file_columns` are all the training table's names, by which a file with no header is matched.
-    After the last chunk, `on_note` gets a sentence for each sort of line that was skipped.
+    After the last chunk, `on_note` gets a sentence for each thing that was skipped or assumed.
     """
     wanted = [column.name for column in columns]
     cells = open_cells(source, reading, wanted, new_rows=True)
@@ -59,7 +59,7 @@ def read_like(
             yield pd.DataFrame(typed, index, copy=False), pd.DataFrame(as_written, index)
     if not done:
         raise InputError(f"{cells.origin.name} has no data rows; expected at least one.")
-    for note in aside.notes():
+    for note in (*(cells.notes if cells.header else ()), *aside.notes()):
         on_note(note)
 
 
@@ -151,7 +151,7 @@ class _Reader:
         if len(strays) and not lenient and self.reading.column_kinds.get(column.name) != column.kind:
             raise InputError(f"{stray_cells(written, column.kind, strays)}. Correct it or leave it empty.")
         _check_unit(column, written, parsed)
-        return parsed.ways[way]
+        return np.require(parsed.ways[way], requirements="W")
 
 
 def _stored_way(column: Column) -> str | None:

@@ -28,27 +28,34 @@ _MOST_UNITS = 4  # more than this, and "12 Elm" and "3 Oak" are not measurements
 
 def parse_plain(values: pd.Series, given: str | None) -> Parsed | None:
     """The fast way for text that is all bare numbers and gaps. None if it needs a closer look."""
-    text = pc.ascii_trim_whitespace(pa.array(values, pa.large_string()))
+    text = pa.array(values, pa.large_string())
+    if parsed := _bare_numbers(text, given):
+        return parsed
+    text = pc.ascii_trim_whitespace(text)
     is_gap = pc.is_in(text, _GAPS)
-    gaps = pc.unique(text.filter(is_gap)).to_pylist()
-    if gaps:
-        text = pc.if_else(is_gap, None, text)
+    parsed = _bare_numbers(pc.if_else(is_gap, None, text), given)
+    gaps = GAP_WORDS.intersection(pc.unique(text.filter(is_gap)).to_pylist())
+    return parsed and dataclasses.replace(parsed, gaps=gaps)
+
+
+def _bare_numbers(text: pa.Array, given: str | None) -> Parsed | None:
+    # A cast that fails is slow, so the first cells are tried by pattern.
     start = text[:200].drop_null()
-    if not _all(start, r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"):
-        return None
-    way = _plain_way(text, start, given)
-    if way is None:
+    if (
+        not _all(start, r"^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$")
+        or (way := _plain_way(text, start, given)) is None
+    ):
         return None
     try:
         floats = pc.cast(pc.replace_substring(text, ",", ".") if way == "comma" else text, pa.float64())
     except pa.ArrowInvalid:
         return None
-    numbers = np.array(floats, dtype=np.float64)
+    numbers = np.asarray(floats, dtype=np.float64)
     filled = np.isfinite(numbers)
-    if filled.sum() + floats.null_count < len(numbers):
+    count = int(np.count_nonzero(filled))
+    if count + floats.null_count < len(numbers):
         return None
-    style = {"marks": _MARKS[way][0] if way else "", "unit": ""}
-    return Parsed({way: numbers}, filled, int(filled.sum()), GAP_WORDS.intersection(gaps), style)
+    return Parsed({way: numbers}, filled, count, style={"marks": _MARKS[way][0] if way else "", "unit": ""})
 
 
 def _plain_way(text: pa.Array, start: pa.Array, given: str | None) -> str | None:

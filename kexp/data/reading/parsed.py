@@ -28,7 +28,7 @@ class Parsed:
     @classmethod
     def of_values(cls, values: NDArray[Any]) -> "Parsed":
         filled = pd.notna(values)
-        finite = np.where(np.isinf(values), np.nan, values) if values.dtype.kind == "f" else values
+        finite = np.where(np.isinf(values), np.nan, values) if values.dtype.kind == "f" else values.copy()
         return cls({ANY_WAY: finite}, filled, int(filled.sum()))
 
     @classmethod

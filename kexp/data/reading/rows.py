@@ -123,7 +123,7 @@ def _sparse_rows(block: pd.DataFrame) -> tuple[Mask, Mask]:
     filled = np.zeros(len(block), dtype=np.intp)
     open_rows = np.arange(len(block))
     for place in range(width):
-        filled[open_rows] += (block[place].iloc[open_rows].str.strip(" \t\x1a\u00a0") != "").to_numpy()
+        filled[open_rows] += (block[place].iloc[open_rows].str.strip() != "").to_numpy()
         open_rows = open_rows[filled[open_rows] < 2]
         if not len(open_rows):
             break
@@ -142,7 +142,10 @@ def _footnotes(block: pd.DataFrame, candidates: Mask, empty: Mask, whole: Mask) 
 
 
 def _is_total(block: pd.DataFrame, position: int) -> bool:
-    """Whether the row starts with a word like Total, which no row above it has."""
+    """Whether the row is numbers and one word like Total, which no row above it has."""
     cells = block.iloc[position].drop(FIELDS)
-    place, label = next((place, cell) for place, cell in cells.items() if cell.strip())
+    words = [(place, cell) for place, cell in cells.items() if shape_of(cell) in ("word", "date")]
+    if len(words) != 1:
+        return False
+    place, label = words[0]
     return bool(_TOTAL.fullmatch(folded(label))) and (block[place] == label).sum() == 1

@@ -62,15 +62,15 @@ def _check_size(path: Path) -> None:
 
 
 def _first_fitting(book: CalamineWorkbook, names: list[str], wanted: Collection[str]) -> CalamineSheet:
-    """The first sheet that names the wanted columns, or else the first that holds anything."""
-    filled = None
+    """The first sheet that names the wanted columns, or else the largest: a cover sheet often comes first."""
+    largest = None
     for sheet in (book.get_sheet_by_name(name, load_merged_cells=False) for name in names):
         cells = {folded(cell) for row in head_of(_rows(sheet, 0)) for cell in row.cells}
-        if cells and cells.issuperset(map(folded, wanted)):
+        if wanted and sheet.width > 1 and cells.issuperset(map(folded, wanted)):
             return sheet
-        if cells and filled is None:
-            filled = sheet
-    return filled or book.get_sheet_by_index(0, load_merged_cells=False)
+        if largest is None or sheet.height * sheet.width > largest.height * largest.width:
+            largest = sheet
+    return largest or book.get_sheet_by_index(0, load_merged_cells=False)
 
 
 def _rows(sheet: CalamineSheet, skipped: int) -> Iterator[Row]:

@@ -1,0 +1,96 @@
+"""Gives a column its final values, and records its spelling so that new rows are read the same way."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kexp.data.reading.kinds import Guess
+from kexp.data.reading.labels import BLANKS, Distinct, commonest_spellings, missing_words
+from kexp.data.reading.parsed import Parsed
+from kexp.data.reading.settling import SETTINGS, Written, settle, stray_cells
+from kexp.data.table import Column
+from kexp.errors import InputError
+
+_STORED_LABELS = 1_000
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the table as a whole shows of its writer: decimal marks, date orders and words for a gap."""
+
+    ways: frozenset[str]
+    gaps: frozenset[str]
+
+    @classmethod
+    def of(cls, guesses: Iterable[Guess]) -> "Habits":
+        parsed = [guess.content for guess in guesses if isinstance(guess.content, Parsed)]
+        ways = frozenset(column.proven for column in parsed if column.proven)
+        return cls(ways, frozenset(gap for column in parsed for gap in column.gaps))
+
+
+@dataclass(frozen=True)
+class Typed:
+    column: Column
+    values: Any
+    notes: tuple[str, ...] = ()
+
+
+def finish(written: Written, guess: Guess, habits: Habits, lenient: bool) -> Typed:
+    """`lenient` reads stray cells as missing, and says so."""
+    column, content = Column(written.name, guess.kind, guess.reason), guess.content
+    if isinstance(content, Parsed):
+        if guess.kind in SETTINGS:
+            return _values(written, column, content, habits, lenient)
+        return Typed(column, written.as_read(content.gaps).array)
+    missing = missing_words(content, habits.gaps)
+    column = dataclasses.replace(column, spelling={"missing": missing})
+    return (
+        _categories(column, content)
+        if guess.kind == "category"
+        else Typed(column, written.as_read(missing).array)
+    )
+
+
+def _values(written: Written, column: Column, parsed: Parsed, habits: Habits, lenient: bool) -> Typed:
+    name, kind = column.name, column.kind
+    way = settle(written, parsed, habits.ways)
+    values, strays = parsed.ways[way], parsed.strays(way)
+    notes = []
+    if len(strays):
+        found = stray_cells(written, kind, strays)
+        if len(strays) == parsed.filled.sum():
+            raise InputError(
+                f"{written.cell(strays[0])}, and no cell that is a {kind}. Check the column’s name."
+            )
+        if not lenient:
+            raise InputError(
+                f'{found}. Correct it, or pass --column "{name}={kind}" to read such cells as missing, '
+                f'--column "{name}=category" to read all as labels, or --drop "{name}".'
+            )
+        notes.append(f"Read as missing: {found}.")
+    if words := sorted(word for word in parsed.gaps if word.lower() in ("none", "nil", "unknown")):
+        notes.append(f'Read "{words[0]}" as missing in column "{name}".')
+    spelling: dict[str, Any] = {SETTINGS[kind]: way or None, **parsed.style, "strays": bool(len(strays))}
+    details = [{"comma": "decimal commas", "point": ""}.get(way, way), parsed.style.get("unit")]
+    reason = ", ".join(filter(None, [column.reason, *details]))
+    return Typed(Column(name, kind, reason, spelling), values, tuple(notes))
+
+
+def _categories(column: Column, labels: Distinct) -> Typed:
+    names = commonest_spellings(labels, [*BLANKS, *column.spelling["missing"]])
+    values = labels.categorical(names)
+    counts = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
+    common = values.categories[np.argsort(-counts, kind="stable")[:_STORED_LABELS]]
+    notes = []
+    if names.count() > len(counts):
+        first = int((names.notna() & (names != labels.labels)).argmax())
+        notes.append(
+            f'Merged labels of column "{column.name}" that differ only in case or spacing, '
+            f'such as "{labels.labels[first]}" into "{names[first]}".'
+        )
+    reason = column.reason.replace(f"{names.count():,} label", f"{len(counts):,} label")
+    spelling = {**column.spelling, "labels": common.tolist()}
+    return Typed(dataclasses.replace(column, reason=reason, spelling=spelling), values, tuple(notes))
