@@ -6,6 +6,7 @@ twins that chance would give it, and repeats count as copies only when there are
 """
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -29,8 +30,11 @@ def find_copies(sample: Sample) -> np.ndarray | None:
     if len(distinct) == len(sample):
         return None
     _, first, counts = np.unique(codes, return_index=True, return_counts=True)
-    blocks = _one_hots_joined(block[first] for block in _block_hashes(sample))
-    twins, at_least = _chance_twins(blocks, distinct, counts)
+    if _far_apart(block[first] for block in _block_hashes(sample)):
+        twins, at_least = np.zeros(len(counts)), 0.0
+    else:
+        blocks = _one_hots_joined(block[first] for block in _block_hashes(sample))
+        twins, at_least = _chance_twins(blocks, distinct, counts)
     unlikely = (twins < 1) & (counts <= max(COMMON_SHARE * len(sample), 4))
     copied = unlikely & (counts > 1)
     # A row that occurs at a Poisson rate r, and was seen, was seen again with a probability of about r / 2.
@@ -40,6 +44,20 @@ def find_copies(sample: Sample) -> np.ndarray | None:
     # The table was copied, so a row that is repeated about as often as the proven copies may be one too.
     copied |= counts <= 2 * np.median(counts[copied])
     return pd.factorize(np.where(copied[codes], first[codes], np.arange(len(codes))))[0]
+
+
+def _far_apart(blocks: Iterator[np.ndarray]) -> bool:
+    """A short cut for large tables: no row is near another if two sets of columns each tell all apart."""
+    keys, sets = next(blocks), 0
+    if len(keys) < 50_000:
+        return False
+    for block in itertools.islice(blocks, 24):
+        keys = keys + block
+        if len(pd.unique(keys)) == len(keys):
+            keys, sets = np.zeros_like(keys), sets + 1
+        if sets == 2:
+            return True
+    return False
 
 
 def _chance_twins(
@@ -106,8 +124,7 @@ def _block_hashes(sample: Sample) -> Iterator[np.ndarray]:
 
 def as_numbers(values: pd.Series) -> np.ndarray:
     """Any feature as floats that are equal where its values are, and NaN where it is missing."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        numbers = values.cat.codes.to_numpy()
-    else:
-        numbers = values.to_numpy("datetime64[us]" if values.dtype.kind == "M" else "float64")
+    if values.dtype.kind == "f":
+        return values.to_numpy()
+    numbers = values.to_numpy("datetime64[us]") if values.dtype.kind == "M" else values.cat.codes.to_numpy()
     return np.where(values.isna(), np.nan, numbers.astype(np.float64))

@@ -16,7 +16,7 @@ from kexp.data.target import Target
 from kexp.errors import InputError
 from kexp.settings import Settings, as_names
 
-MOST_ROWS = 2000
+MOST_ROWS, MOST_ROWS_IF_WIDE, WIDE = 2000, 500, 200
 # The log of the chance that an unrelated table is stopped.
 LOG_LUCK = float(np.log(1e-4))
 # Fewer rows for each level than this, and a column could name the target by naming the row.
@@ -36,7 +36,11 @@ def check_leaks(sample: Sample, target: Target, rows: np.ndarray, settings: Sett
     # The time column cannot be left out, and a target that only ever grows follows it.
     kinds.pop(sample.column_in("time") or "", None)
     columns = {name: as_numbers(checked.features[name]) for name in kinds}
-    found = [leak for name in target.names for leak in _leaks(checked.truth[name], columns, kinds, target)]
+    # Numbers too large or too small to square match nothing.
+    with np.errstate(all="ignore"):
+        found = [
+            leak for name in target.names for leak in _leaks(checked.truth[name], columns, kinds, target)
+        ]
     if found:
         raise _leak_error(found)
 
@@ -72,12 +76,13 @@ def _leak_error(found: list[tuple[list[str], str]]) -> InputError:
 
 def _independent_rows(sample: Sample, target: Target, rows: np.ndarray) -> Sample:
     """A bounded sample with every class in it, less the rows that only repeat another's evidence."""
-    if len(rows) > MOST_ROWS:
+    most = MOST_ROWS if len(sample.columns) < WIDE else MOST_ROWS_IF_WIDE
+    if len(rows) > most:
         keys = np.random.default_rng(0).exponential(size=len(rows))
         if target.kind in ("binary", "multiclass"):
             classes = target.encode(sample.truth)[rows]
             keys *= np.bincount(classes)[classes]
-        rows = rows[np.argpartition(keys, MOST_ROWS)[:MOST_ROWS]]
+        rows = rows[np.argpartition(keys, most)[:most]]
     sample = sample.take(rows)
     if (copies := find_copies(sample)) is not None:
         sample = sample.take(np.unique(copies, return_index=True)[1])
@@ -135,7 +140,9 @@ def _transform(x: np.ndarray, y: np.ndarray, target: Target, tried: int) -> str 
 
 def _unexplained(x: np.ndarray, y: np.ndarray) -> float:
     """The share of the variance of `y` that a straight line in `x` leaves."""
-    return float(1 - np.corrcoef(x, y)[0, 1] ** 2)
+    x, y = x - x.mean(), y - y.mean()
+    x, y = x / abs(x).max(), y / abs(y).max()
+    return float(1 - (x @ y) ** 2 / (x @ x) / (y @ y))
 
 
 def _rises_with(x: np.ndarray, y: np.ndarray) -> bool:

@@ -67,3 +67,9 @@ def test_every_copy_in_the_hr_table_is_found(real_data):
     frame = pd.read_csv(path)
     expected = frame.groupby(list(frame), sort=False).ngroup()
     np.testing.assert_array_equal(find_copies(load_sample(path, Settings(target="left"))), expected)
+
+
+def test_copies_are_found_in_a_large_table():
+    x = np.random.default_rng(0).normal(size=(60_000, 12)).round(2)
+    origin = np.concatenate([np.arange(60_000), np.arange(50)])
+    np.testing.assert_array_equal(find_copies(load_sample((x[origin], origin % 2), Settings())), origin)

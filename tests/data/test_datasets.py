@@ -32,7 +32,7 @@ class Files(BaseHTTPRequestHandler):
 
 @pytest.fixture(autouse=True)
 def offer(monkeypatch, tmp_path):
-    """Points the download at pages of a loopback server; "down" is a port that is held but not listened on."""
+    """Points the download at pages of a loopback server; "down" is a port held with no listener."""
     with HTTPServer(("127.0.0.1", 0), Files) as server, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
