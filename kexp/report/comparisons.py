@@ -43,7 +43,7 @@ def _ranking(comparison: Comparison) -> Iterator[RenderableType]:
 def _differences(comparison: Comparison) -> RenderableType:
     table = comparison.differences
     if table.empty:
-        return line("Their settings and hyperparameters are the same.")
+        return line("No setting or hyperparameter differs.")
     places = [f"{place}" for place in range(1, table.shape[1] + 1)]
     rows = [[name, *(shorten(setting(value), NAME) for value in row)] for name, *row in table.itertuples()]
     if (sheet := Sheet(["what differs", *places], rows)).width <= SCREEN:

@@ -25,9 +25,12 @@ def columns_table(description: Mapping[str, Any]) -> RenderableType:
     sheet = Sheet(["column", "kind", "missing", "distinct", "mean", "min", "max"], rows, words=(0, 1))
     title = line(f"{counted(description['rows'], 'row')}, {counted(len(columns), 'column')}", "bold")
     reasons = [[shorten(column["name"], 22), column["reason"]] for column in columns if column["reason"]]
-    why = ["", Sheet(["column", "why that kind"], reasons, words=(0, 1))] if reasons else []
-    notes = [line(f"note: {note}") for note in description["notes"]]
-    return Group(title, "", sheet, *why, *([""] if notes else []), *notes)
+    parts: list[RenderableType] = [title, "", sheet]
+    if reasons:
+        parts += ["", Sheet(["column", "why that kind"], reasons, words=(0, 1))]
+    if notes := description["notes"]:
+        parts += ["", *(line(f"note: {note}") for note in notes)]
+    return Group(*parts)
 
 
 def _statistic(value: float | str | None) -> str:

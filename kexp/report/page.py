@@ -63,7 +63,8 @@ def _run_plots(record: Record) -> dict[str, Plot]:
     if record.target.kind == "regression":
         return figures | {"predicted": plots.errors(record), "residuals": plots.residuals(record)}
     figures |= {"confusion": plots.errors(record), "calibration": plots.calibration(record)}
-    return figures | plots.ranking(record)
+    figures["roc"], figures["precision_recall"] = plots.ranking(record)
+    return figures
 
 
 def _sweep_plots(sweep: "SweepRecord") -> dict[str, Plot | None]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 from rich.console import Group, RenderableType
 
@@ -113,7 +114,7 @@ def _weights(name: str, table: pd.DataFrame) -> Iterator[RenderableType]:
     # The last row is kept because that is where a layer's bias goes.
     shown = table if len(table) <= MOST_WEIGHT_ROWS else table.iloc[[*range(8), -1]]
     shown = shown.iloc[:, : SCREEN // 7]
-    like = shown.abs().max(axis=None)
+    like = np.abs(shown.to_numpy()).max()
     cells = [["", *(shorten(column, LABEL) for column in shown.columns)]]
     cells += [[shorten(label, 28), *(number(x, like) for x in row)] for label, *row in shown.itertuples()]
     if len(shown) < len(table):

@@ -82,7 +82,7 @@ def doubts(standings: list[Standing]) -> str:
 
 def pooled(record: Record) -> str:
     """Which predictions the errors are counted on."""
-    repeats = record.summary["settings"]["repeats"]
+    repeats: int = record.summary["settings"]["repeats"]
     return "out of fold" + f", {repeats} repeats" * (repeats > 1) + ", weighted" * ("weight" in record.oof)
 
 

@@ -16,6 +16,7 @@ from kexp.results.record import Record
 
 ERRORS = ("mae", "rmse", "log_loss")
 BEST, WORSE, CANNOT_TELL, NOT_PAIRED = "best", "worse", "cannot tell", "not paired"
+ASPECTS = ("data", "target", "row weights", "folds")
 # `jobs` changes no result, and hyperparameters are shown one by one, as they were used.
 NOT_COMPARED = ("jobs", "hyperparameters")
 
@@ -81,9 +82,6 @@ def _footing(record: Record) -> tuple[Hashable, ...]:
     return summary["data"]["sha256"], record.target.names, summary["settings"]["weight"], folds
 
 
-ASPECTS = ("other data", "another target", "other row weights", "other folds")
-
-
 def _row(record: Record, best: Record, metric: str, pairs: int) -> dict[str, Any]:
     errors, least = _errors(record, metric), _errors(best, metric)
     if _footing(record) == _footing(best):
@@ -120,11 +118,11 @@ def _notes(records: Mapping[str, Record], table: pd.DataFrame) -> Iterator[str]:
         reason = next(aspect for aspect, own, other in aspects if own != other)
         advice = "Match --folds, --repeats, --test-size and --split-seed."
         caution = advice if reason == ASPECTS[-1] else "Their scores may not be comparable at all."
-        yield f"{name} has {reason} than the best run, so there is no paired test. {caution}"
+        yield f"{name} does not share the best run's {reason}, so it has no paired test. {caution}"
     if (table["verdict"] == CANNOT_TELL).any():
         more = max(5, 2 * best.summary["settings"]["repeats"])
         remedy = "more --folds" if best.summary["settings"]["time"] else f"--repeats {more}"
-        yield f'"Cannot tell" means too little evidence. For more, run each again with {remedy}.'
+        yield f'"Cannot tell" means too little evidence: run each again with {remedy}.'
     for name, record in records.items():
         if record.summary["data"]["simulated"]:
             yield f"{name} ran on a simulated table, {record.summary['data']['source']}."

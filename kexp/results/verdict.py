@@ -48,12 +48,13 @@ def training_length(record: Record) -> Length:
     summary = record.summary
     if len(record.curve) < (summary["settings"]["epochs"] or 0):
         return "stopped early"
-    cost = _tenths(as_cost(fold_curves(record.history, summary["monitor"]), summary["mode"]))
+    curves = as_cost(fold_curves(record.history, summary["monitor"]), summary["mode"])
+    cost, noise = _tenths(curves), _noise(curves.mean(axis=0))
     last, best = cost.shape[1] - 1, int(cost.mean(axis=0).argmin())
     if best == last:
-        improving = last == 0 or _worse(cost[:, last - 1], cost[:, last], WORTH_MORE_EPOCHS)
+        improving = last == 0 or _worse(cost[:, last - 1], cost[:, last], WORTH_MORE_EPOCHS, noise)
         return "too short" if improving else "enough"
-    if not _worse(cost[:, last], cost[:, best], WORTH_FEWER_EPOCHS):
+    if not _worse(cost[:, last], cost[:, best], WORTH_FEWER_EPOCHS, noise):
         return "enough"
     training_loss = _tenths(fold_curves(record.history, "loss")).mean(axis=0)
     return "overfitted" if training_loss[last] < training_loss[best] else "unstable"
@@ -64,7 +65,14 @@ def _tenths(curves: Floats) -> Floats:
     return np.column_stack([part.mean(axis=1) for part in parts])
 
 
-def _worse(cost: Floats, reference: Floats, share: float) -> bool:
-    """Whether the cost is higher in most folds, and on average by more than this share."""
-    by_enough = cost.mean() > reference.mean() + share * abs(reference.mean())
+def _noise(curve: Floats) -> float:
+    """The standard error of the gap between two tenths, from the jitter of the curve's later half."""
+    # Second differences remove the trend, and have six times the variance of one epoch.
+    jitter = np.diff(curve[len(curve) // 2 :], 2)
+    return float(np.sqrt(np.mean(jitter**2) / 6 * 2 / max(1, len(curve) / 10))) if len(jitter) else 0.0
+
+
+def _worse(cost: Floats, reference: Floats, share: float, noise: float) -> bool:
+    """Whether the cost is higher in most folds, and on average by more than this share and than chance."""
+    by_enough = cost.mean() - reference.mean() > max(share * abs(reference.mean()), 3 * noise)
     return bool(by_enough and np.mean(cost > reference) > 0.5)

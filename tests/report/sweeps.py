@@ -1,11 +1,13 @@
 """A made-up sweep, with every kind of trial and hyperparameter."""
 
-from types import SimpleNamespace as SweepRecord
+from dataclasses import make_dataclass
 
 import numpy as np
 import pandas as pd
 
 from tests.report.records import make_record
+
+SweepRecord = make_dataclass("SweepRecord", ["summary", "trials", "best"], frozen=True)
 
 
 def make_sweep(trials=40, mode="min", best=None, **summary):

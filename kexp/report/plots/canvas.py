@@ -28,6 +28,8 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
     "text.color": INK,
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
     "figure.facecolor": "white",
     "axes.facecolor": "white",
     "axes.edgecolor": GREY,
@@ -93,7 +95,7 @@ class Plot(Figure):
 def drawing(title: str, footnote: str, height: float = 2.6) -> Iterator[Plot]:
     """A plot to draw in. `height` is the panels' own, in inches; the figure grows around their labels."""
     with _styled():
-        plot = Plot(figsize=(WIDTH, height), dpi=DPI, layout="none")
+        plot = Plot(figsize=(WIDTH, height), dpi=DPI)
         FigureCanvasAgg(plot)
         yield plot
         _frame(plot, title, footnote)
@@ -115,8 +117,8 @@ def _frame(plot: Plot, title: str, footnote: str) -> None:
     down = [label for axes in plot.axes[::2] for label in axes.get_yticklabels()]
     left = 0.48 + _extent(down, "width")
     bottom = 0.44 + _extent(plot.axes[-1].get_xticklabels(), "height") + 0.18 * bool(footnote)
-    height = bottom + plot.get_figheight() + 0.5 + _extent(plot.legends, "height")
     panels_end = bottom + plot.get_figheight()
+    height = panels_end + _extent(plot.legends, "height") + 0.5
     plot.set_figheight(height)
     plot.subplots_adjust(left / WIDTH, bottom / height, 1 - 0.3 / WIDTH, panels_end / height)
     heading.set_position((0.12, height - 0.12))

@@ -15,7 +15,7 @@ def curve(record: Record, skip: int = 0) -> Plot:
     monitor, best = record.summary["monitor"], record.best_epoch
     mean = record.curve[monitor]
     first = skip + 1 if skip + 1 < len(mean) else 1
-    title = "Validation curve" + f" from epoch {first:,}" * (first > 1)
+    title = f"Validation curve{_since(first)}"
     title += f" (too short to cut {counted(skip, 'epoch')})" * (first <= skip)
     with drawing(title, simulated(record.summary)) as plot:
         axes = plot.panel("epoch", shorten(monitor, 30))
@@ -50,16 +50,24 @@ def training(record: Record) -> Plot:
 
 
 def comparison(comparison: Comparison) -> Plot:
-    """The runs' averaged curves, with their best epochs. Of many runs, the leaders are coloured."""
+    """The runs' averaged curves, each with its best epoch. Of many runs, the leaders are coloured."""
     monitor, records = comparison.monitor, comparison.records
     footnote = max(simulated(record.summary) for record in records.values())
-    with drawing("Validation curves, best run first", footnote) as plot:
+    # The steep first epochs would hide the differences, so they go as long as no best epoch goes too.
+    first = min(min(each.summary["settings"]["skip"] + 1, each.best_epoch) for each in records.values())
+    with drawing(f"Validation curves{_since(first)}, best run first", footnote) as plot:
         axes, key = plot.panel("epoch", shorten(monitor, 30)), []
         whole_numbers(axes)
         for place, (name, record) in enumerate(records.items()):
             colour = COLOURS[place] if place < len(COLOURS) else FAINT
-            marked = {"marker": "o", "markevery": [record.best_epoch - 1], "markeredgecolor": "white"}
-            (line,) = axes.plot(record.curve[monitor], color=colour, lw=1.4, zorder=3 - place / 100, **marked)
+            mean, best = record.curve[monitor].loc[first:], [record.best_epoch - first]
+            (line,) = axes.plot(
+                mean, "o-", markevery=best, mec="white", color=colour, zorder=2 + 1 / (1 + place)
+            )
             key.append((line, shorten(name, 60)))
         plot.key(key[: len(COLOURS)], columns=1)
     return plot
+
+
+def _since(first: int) -> str:
+    return f" from epoch {first:,}" if first > 1 else ""

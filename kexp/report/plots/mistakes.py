@@ -1,6 +1,6 @@
 """Plots of the out-of-fold predictions, and of the columns they rely on."""
 
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ MOST_POINTS = 5_000
 MOST_TARGETS = 6
 MOST_CLASSES = 30
 MOST_COLUMNS = 20
-GUIDE = {"color": GREY, "linewidth": 1, "linestyle": "--"}
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": "--"}
 
 
 def errors(record: Record) -> Plot:
@@ -89,7 +89,7 @@ def _write_counts(axes: Axes, counts: Floats, shares: Floats) -> None:
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=size, color=colour)
 
 
-def ranking(record: Record) -> dict[Literal["roc", "precision_recall"], Plot]:
+def ranking(record: Record) -> tuple[Plot, Plot]:
     """The ROC and precision-recall plots. Of many classes, the weakest are coloured and the rest faint."""
     weakest_first = diagnostics.class_scores(record).sort_values("f1", kind="stable").index
     found = diagnostics.rankings(record, weakest_first[:MOST_CLASSES])
@@ -102,7 +102,7 @@ def ranking(record: Record) -> dict[Literal["roc", "precision_recall"], Plot]:
         _rates(record, "Precision against recall", "recall", "precision", precision, "steps-post"),
     )
     plots[0].axes[0].plot([0, 1], [0, 1], **GUIDE)
-    return {"roc": plots[0], "precision_recall": plots[1]}
+    return plots
 
 
 def _rates(

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
-from kexp.report.plots.canvas import BLUE, FAINT, GREY, INK, ORANGE, Plot, drawing
+from kexp.report.plots.canvas import BLUE, GREY, INK, ORANGE, Plot, drawing
 from kexp.report.text import number, setting, shorten
 from kexp.report.wording import simulated
 from kexp.results import leaderboard
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 12
 FULL: dict[str, Any] = {"marker": "o", "linestyle": "", "color": BLUE, "markersize": 4, "alpha": 0.7}
-SHORT: dict[str, Any] = {"marker": "x", "linestyle": "", "color": FAINT, "markersize": 4, "zorder": 1}
+SHORT: dict[str, Any] = {"marker": "x", "linestyle": "", "color": GREY, "markersize": 4, "alpha": 0.6}
 WINNER: dict[str, Any] = {"marker": "*", "linestyle": "", "color": ORANGE, "markersize": 12, "mec": "white"}
 
 
@@ -48,7 +48,7 @@ def hyperparameters(sweep: "SweepRecord") -> Plot:
         panels = plot.panels([(shorten(name, 22), monitor) for name in names])
         for name, axes in zip(names, panels, strict=True):
             key = _trials(axes, sweep, _positions(axes, sweep, name))
-        plot.key(key)
+        plot.key(key, columns=4)
     return plot
 
 
@@ -75,6 +75,8 @@ def _scale(axes: Axes, side: Literal["x", "y"], sweep: "SweepRecord", name: str)
         axis.set_major_locator(LogLocator(subs=steps, numticks=5))
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter("{x:g}")
+    elif (sweep.trials[name].dropna() % 1 == 0).all():
+        axes.locator_params(side, integer=True)
 
 
 def _trials(axes: Axes, sweep: "SweepRecord", positions: "pd.Series[float]") -> list[tuple[Artist, str]]:
@@ -116,7 +118,7 @@ def width_against_rate(sweep: "SweepRecord") -> Plot | None:
             dots = axes.scatter(full[width], full[rate], 36, full["score"], cmap=colours, vmin=low, vmax=high)
             (star,) = axes.plot(winner[width], winner[rate], **WINNER)
         shades = [
-            (Line2D([], [], **FULL | {"color": dots.cmap(dots.norm(score)), "alpha": 1}), number(score))
+            (Line2D([], [], marker="o", linestyle="", color=tuple(dots.to_rgba(score))), number(score))
             for score in np.unique(np.linspace(low, high, 3))
         ]
         shades[0] = shades[0][0], f"{shorten(sweep.summary['monitor'], 16)} {shades[0][1]}"
