@@ -1,7 +1,13 @@
 """The two failures that kexp reports as a message, with no traceback."""
 
 import difflib
+import os
+import re
+import sysconfig
+import textwrap
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -26,3 +32,18 @@ def not_found(what: str, name: str, known: Sequence[str], where: str) -> InputEr
     return InputError(
         f'no {what} "{name}" in {where}.{hint}\n{what.capitalize()}s: {listed(known) or "none"}'
     )
+
+
+def described(error: BaseException) -> str:
+    """A user's own exception in a line or two, with the place in their code that raised it."""
+    text = re.sub(r"\x1b\[\d+m", "", str(error)).split("Arguments received by")[0]
+    text = textwrap.shorten(text, 500, placeholder=" …")
+    theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
+    place = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
+    return f"{type(error).__name__}: {text}{place}"
+
+
+def is_users(filename: str) -> bool:
+    """Whether a source file is the user's own, and not part of Python, a library or kexp."""
+    installed = (str(Path(__file__).parent) + os.sep, sysconfig.get_path("stdlib"), "<frozen")
+    return not filename.startswith(installed) and not re.search("(site|dist)-packages", filename)

@@ -1,0 +1,91 @@
+"""What is kept of a model's training: its history, and its weights at the epochs it may be scored at."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+from keras.callbacks import Callback, LambdaCallback
+
+from kexp.errors import TrainingError
+from kexp.training.callbacks import has_settable_rate
+from kexp.training.metrics import Monitor
+from kexp.training.rows import Array, Logs
+
+History = dict[str, list[float]]
+# Called with the history after every epoch. It may raise to abandon the training.
+Watcher = Callable[[History], None]
+
+
+@dataclass
+class Trained:
+    """`weights` holds the model as it was validated at some epochs; `final` as training left it."""
+
+    history: History = field(default_factory=dict)
+    rates: list[float] = field(default_factory=list)
+    weights: dict[int, list[Array]] = field(default_factory=dict)
+    final: list[Array] = field(default_factory=list)
+
+    @property
+    def epochs(self) -> int:
+        return len(self.history.get("loss", ()))
+
+
+class Recorder:
+    """Fills in a `Trained`, and stops a model that has diverged.
+
+    It keeps the weights of the best epochs within `budget` bytes; given any budget, at least the very best.
+    """
+
+    def __init__(self, model: keras.Model, name: str, monitor: Monitor, budget: int, watch: Watcher) -> None:
+        self.trained = Trained()
+        self._model, self._name, self._monitor, self._watch = model, name, monitor, watch
+        self._budget = budget
+        self._weights: list[Array] = []
+
+    def after(self, callbacks: list[Callback]) -> list[Callback]:
+        """Logs are taken last, once every callback has added its own."""
+        rates = self._note_rate if callbacks and has_settable_rate(self._model) else None
+        return [*callbacks, LambdaCallback(on_epoch_begin=rates, on_epoch_end=self._note_epoch)]
+
+    def note_weights(self, weights: list[Array]) -> None:
+        self._weights = weights
+
+    def _note_rate(self, index: int, logs: Logs) -> None:
+        self.trained.rates.append(float(self._model.optimizer.learning_rate.numpy()))
+
+    def _note_epoch(self, index: int, logs: Logs) -> None:
+        history = self.trained.history
+        for name in [*history, *(name for name in logs if name not in history)]:
+            history.setdefault(name, [np.nan] * index).append(_as_number(logs.get(name)))
+        self._check_finite(index + 1, logs)
+        if self._budget:
+            self._keep_weights(index + 1)
+        self._watch(history)
+
+    def _check_finite(self, epoch: int, logs: Logs) -> None:
+        # XLA's ReLU can turn NaN into 0, so a finite loss does not prove the weights finite.
+        losses = [logs["loss"], logs.get("val_loss", 0.0)]
+        if not np.isfinite(sum(losses)) or any(np.isnan(weight).any() for weight in self._weights):
+            raise TrainingError(
+                f"{self._name} diverged at epoch {epoch}: its loss or weights are NaN or infinite.\n"
+                "Lower the learning rate, scale the inputs, or clip the gradients with clipnorm=1."
+            )
+
+    def _keep_weights(self, epoch: int) -> None:
+        kept, monitor = self.trained.weights, self._monitor
+        if monitor.name not in self.trained.history:
+            raise TrainingError(f"no callback reported {monitor.name}. Check the spelling of --monitor.")
+        kept[epoch] = self._weights
+        if len(kept) > 1 and len(kept) * sum(weight.nbytes for weight in self._weights) > self._budget:
+            cost = np.array(self.trained.history[monitor.name]) * (1 if monitor.mode == "min" else -1)
+            del kept[max(kept, key=lambda epoch: (np.nan_to_num(cost[epoch - 1], nan=np.inf), epoch))]
+
+
+def _as_number(value: Any) -> float:
+    """A metric with a value for each class is averaged; a log that is no number is left blank."""
+    try:
+        return value if isinstance(value, float) else float(np.mean(value))
+    except (TypeError, ValueError):
+        return np.nan

@@ -1,0 +1,142 @@
+"""An epoch as one TensorFlow call, around the model's own `train_step` and `test_step`.
+
+The full batches run as one XLA loop. The last, partial batch and the validation run as a plain graph in the
+same call: their sizes differ from fold to fold, and XLA would compile again for each size.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from kexp.training.rows import Array, Epoch, Logs, Positions, Rows, inference_batch
+
+# Each fold has a model of its own, which TensorFlow mistakes for one being traced again and again.
+tf.get_logger().addFilter(lambda record: "triggered tf.function retracing" not in record.getMessage())
+
+
+class Program:
+    """The traced epoch of one architecture. Any model of that architecture can run it, on its own variables."""
+
+    def __init__(self, model: keras.Model, rows: Rows, batch_size: int) -> None:
+        self._model = model  # a trace dies with the variables that it was made on
+        self._batch_size = batch_size
+        self._names = list(model.get_metrics_result())
+        self._epoch = _trace_epoch(model, rows, batch_size)
+        positions = {id(handle): position for position, handle in enumerate(_handles(model))}
+        self._captured = [positions.get(id(handle)) for handle in self._epoch.captured_inputs]
+
+    def key(self) -> Hashable:
+        """Equal for programs that compute alike. One that holds more than its model's variables is unique."""
+        if None in self._captured:
+            return self
+        return _digest(self._epoch.graph.as_graph_def()), tuple(self._captured), tuple(self._names)
+
+    def bind(self, model: keras.Model, rows: Rows) -> Epoch:
+        handles = _handles(model)
+        state = [
+            own if position is None else handles[position]
+            for own, position in zip(self._epoch.captured_inputs, self._captured, strict=True)
+        ]
+        data = [tf.constant(array) for array in (*rows.arrays, rows.validation.astype("int32"))]
+        room = max(len(rows.x), self._batch_size)
+
+        def epoch(order: Positions) -> tuple[Logs, Logs, list[Array]]:
+            padded = np.zeros(room + 1, dtype="int32")
+            padded[: len(order)], padded[-1] = order, len(order)
+            results, *weights = self._epoch.inference_fn.call_flat(*data, tf.constant(padded), *state)
+            trained, validated = (
+                dict(zip(self._names, row, strict=True)) for row in results.numpy().tolist()
+            )
+            return trained, validated, [weight.numpy() for weight in weights]
+
+        return epoch
+
+
+def _trace_epoch(model: keras.Model, rows: Rows, batch_size: int) -> Any:
+    specs = tuple(tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in rows.arrays)
+    train_step, test_step = (_traced(step, model, specs) for step in (model.train_step, model.test_step))
+    validation_batch = inference_batch(rows.x)
+
+    def repeat(step: Any, data: Any, times: Any, positions: Callable[[Any], Any]) -> None:
+        def body(i: Any) -> tuple[Any]:
+            step(tuple(tf.gather(array, positions(i)) for array in data))
+            return (i + 1,)
+
+        tf.while_loop(lambda i: i < times, body, (0,))
+
+    def full_batches(data: Any, order: Any, steps: Any) -> None:
+        repeat(train_step, data, steps, lambda i: tf.slice(order, [i * batch_size], [batch_size]))
+
+    def take_results() -> Any:
+        results = [
+            tf.reduce_mean(tf.cast(value, tf.float32)) for value in model.get_metrics_result().values()
+        ]
+        model.reset_metrics()
+        return tf.stack(results)
+
+    def epoch(data: Any, validation: Any, order: Any) -> Any:
+        # `order` is padded to one length for all folds, and ends with its true length.
+        count, results = order[-1], tf.function(take_results, autograph=False)
+        full = count // batch_size
+        tf.function(full_batches, jit_compile=True, autograph=False)(data, order, full)
+        repeat(train_step, data, tf.sign(count % batch_size), lambda _: order[full * batch_size : count])
+        trained, batches = results(), -(-tf.size(validation) // validation_batch)
+        repeat(
+            test_step, data, batches, lambda i: validation[i * validation_batch : (i + 1) * validation_batch]
+        )
+        return tf.stack([trained, results()]), *(weight.value.read_value() for weight in model.weights)
+
+    positions = tf.TensorSpec([None], tf.int32)
+    return tf.function(epoch, autograph=False).get_concrete_function(specs, positions, positions)
+
+
+def _traced(step: Callable[[Any], Logs], model: keras.Model, specs: Any) -> Any:
+    def without_logs(batch: Any) -> None:
+        if set(step(batch)) != set(model.get_metrics_result()):
+            raise NotImplementedError(f"its {step.__name__} reports values that are not among its metrics")
+
+    return tf.function(without_logs, autograph=False).get_concrete_function(specs)
+
+
+def _handles(model: keras.Model) -> list[Any]:
+    variables = (*model.variables, *model.optimizer.variables, *model.metrics_variables)
+    return [variable.value.handle for variable in variables]
+
+
+def _digest(graph: Any) -> str:
+    """A hash of what a graph computes, blind to the names that Keras and TensorFlow number afresh."""
+    functions = {function.signature.name: function for function in graph.library.function}
+
+    def describe(nodes: Any, arguments: Any = (), results: Any = ()) -> Iterator[Any]:
+        number = {item.name: position for position, item in enumerate((*arguments, *nodes))}
+
+        def source(name: str) -> str:
+            return re.sub(r"[^:^]+", lambda match: str(number[match[0]]), name, count=1)
+
+        for node in nodes:
+            data = [source(name) for name in node.input if not name.startswith("^")]
+            yield node.op, data, sorted(source(name) for name in node.input if name.startswith("^"))
+            for name, value in sorted(node.attr.items()):
+                if (called := functions.get(value.func.name)) is not None:
+                    outputs = [called.ret[output.name] for output in called.signature.output_arg]
+                    yield list(describe(called.node_def, called.signature.input_arg, outputs))
+                elif not name.startswith("_"):
+                    yield name, value.SerializeToString(deterministic=True)
+        yield [source(name) for name in results]
+
+    return hashlib.sha256(repr(list(describe(graph.node))).encode()).hexdigest()
+
+
+def feed(rows: Rows, batch_size: int) -> tuple[Any, Callable[[Positions], None]]:
+    """Training batches for `model.fit`, and the function that sets the order of their next epoch."""
+    order, data = tf.Variable(rows.train, trainable=False), [tf.constant(array) for array in rows.arrays]
+
+    def batch(start: Any) -> tuple[Any, ...]:
+        return tuple(tf.gather(array, order[start : start + batch_size]) for array in data)
+
+    return tf.data.Dataset.range(0, len(rows.train), batch_size).map(batch), order.assign
