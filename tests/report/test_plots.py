@@ -80,6 +80,11 @@ def test_awkward_names_are_drawn_as_they_are_and_inside_the_figure():
         assert 0 <= drawn.y0 < drawn.y1 <= height
 
 
+def test_a_legend_of_wide_names_stays_inside_the_figure():
+    roc, _ = plots.ranking(make_record(Target(("y",), "multiclass", tuple(x * 30 for x in "MWQ"))))
+    assert roc.get_tightbbox().x1 <= roc.get_figwidth()
+
+
 def test_a_character_that_the_usual_font_lacks_is_drawn_in_one_that_has_it():
     assert families_for("é±") == [FAMILY]
     if len(families := families_for("気")) == 1:

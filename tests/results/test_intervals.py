@@ -3,6 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import KFold, cross_val_predict, train_test_split
 
 from kexp.errors import InputError
 from kexp.results.intervals import half_widths
@@ -48,3 +50,21 @@ def test_a_level_that_is_no_share_is_refused(level):
 def test_a_classifier_is_refused():
     with pytest.raises(InputError, match="needs a regression"):
         half_widths(make_record(BINARY), 0.9)
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize(
+    ("file", "target", "separator"),
+    [
+        ("california_housing.csv", "median_house_value", ","),
+        ("winequality-white.csv", "quality", ";"),
+        ("diamonds.csv", "price", ","),
+    ],
+)
+def test_coverage_of_held_out_rows_in_real_tables(real_data, file, target, separator):
+    table = pd.read_csv(real_data / "tables" / file, sep=separator).select_dtypes("number").dropna()
+    y = table.pop(target).to_numpy()
+    x, new_x, y, new_y = train_test_split(table.to_numpy(), y, random_state=0)
+    record = missing_by(y - cross_val_predict(Ridge(), x, y, cv=KFold(5)))
+    covered = np.abs(new_y - Ridge().fit(x, y).predict(new_x)) <= half_widths(record, 0.9)
+    assert covered.mean() == pytest.approx(0.9, abs=0.02)

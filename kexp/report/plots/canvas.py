@@ -45,6 +45,7 @@ STYLE: dict[Any, Any] = {
     "xtick.labelsize": 9,
     "ytick.labelsize": 9,
     "legend.fontsize": 9,
+    "legend.columnspacing": 1.2,
     "legend.frameon": False,
 }
 
@@ -88,7 +89,10 @@ class Plot(Figure):
     def key(self, entries: Sequence[tuple[Artist, str]], columns: int = 3) -> None:
         """A legend between the title and the panels, where it hides no data."""
         handles, labels = zip(*entries, strict=True)
-        self.legend(handles, labels, ncols=columns, loc="upper left", borderaxespad=0, columnspacing=1.2)
+        legend = self.legend(handles, labels, ncols=columns, loc="upper left", borderaxespad=0)
+        if columns > 1 and _extent([legend], "width") > WIDTH - 0.1:
+            legend.remove()
+            self.key(entries, columns - 1)
 
 
 @contextmanager

@@ -64,7 +64,7 @@ def comparison(comparison: Comparison) -> Plot:
             (line,) = axes.plot(
                 mean, "o-", markevery=best, mec="white", color=colour, zorder=2 + 1 / (1 + place)
             )
-            key.append((line, shorten(name, 60)))
+            key.append((line, shorten(name, 50)))
         plot.key(key[: len(COLOURS)], columns=1)
     return plot
 

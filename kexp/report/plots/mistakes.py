@@ -108,7 +108,7 @@ def ranking(record: Record) -> tuple[Plot, Plot]:
 def _rates(
     record: Record, title: str, x: str, y: str, curves: dict[object, tuple[Floats, Floats]], drawstyle: str
 ) -> Plot:
-    title += ", the weakest in colour" * (len(curves) > len(COLOURS))
+    title += ", lowest F1 in colour" * (len(curves) > len(COLOURS))
     with drawing(title, simulated(record.summary)) as plot:
         axes, key = _unit_square(plot, x, y), []
         for place, (label, points) in enumerate(curves.items()):
