@@ -64,7 +64,12 @@ def test_a_classifier_is_refused():
 def test_coverage_of_held_out_rows_in_real_tables(real_data, file, target, separator):
     table = pd.read_csv(real_data / "tables" / file, sep=separator).select_dtypes("number").dropna()
     y = table.pop(target).to_numpy()
-    x, new_x, y, new_y = train_test_split(table.to_numpy(), y, random_state=0)
+    covered = np.mean([coverage(table.to_numpy(), y, seed) for seed in range(10)])
+    print(f"{file}: {covered:.1%}")
+    assert covered == pytest.approx(0.9, abs=0.01)
+
+
+def coverage(x, y, seed):
+    x, new_x, y, new_y = train_test_split(x, y, random_state=seed)
     record = missing_by(y - cross_val_predict(Ridge(), x, y, cv=KFold(5)))
-    covered = np.abs(new_y - Ridge().fit(x, y).predict(new_x)) <= half_widths(record, 0.9)
-    assert covered.mean() == pytest.approx(0.9, abs=0.02)
+    return np.mean(np.abs(new_y - Ridge().fit(x, y).predict(new_x)) <= half_widths(record, 0.9))
