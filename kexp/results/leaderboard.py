@@ -15,7 +15,8 @@ RATE_NAMES = re.compile(r"learn.*rate|(?<![a-z])lr(?![a-z])|^rate$", re.IGNORECA
 def contenders(sweep: "SweepRecord") -> pd.DataFrame:
     """The trials that ran in full, best first. No other trial's score is comparable with theirs."""
     trials = sweep.trials
-    full = trials[(trials["status"] == "done") & (trials["epochs"] >= sweep.summary["epochs"])]
+    epochs: int = sweep.summary["epochs"]
+    full = trials[(trials["status"] == "done") & (trials["epochs"] >= epochs)]
     return full.sort_values(["score", "trial"], ascending=[sweep.summary["mode"] == "min", True])
 
 
