@@ -29,9 +29,7 @@ def not_found(what: str, name: str, known: Sequence[str], where: str) -> InputEr
     folded = {option.casefold(): option for option in known}
     near = difflib.get_close_matches(name.casefold(), folded, n=1)
     hint = f' Did you mean "{folded[near[0]]}"?' if near else ""
-    return InputError(
-        f'no {what} "{name}" in {where}.{hint}\n{what.capitalize()}s: {listed(known) or "none"}'
-    )
+    return InputError(f'no {what} "{name}" in {where}.{hint}\n{what.capitalize()}s: {listed(known) or "none"}')
 
 
 def described(error: BaseException) -> str:

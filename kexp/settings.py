@@ -83,12 +83,15 @@ class Settings(Reading):
     """How to cross-validate a table."""
 
     target: str | Sequence[str] = setting((), COMMON, "The column to predict.", metavar="COL")
-    epochs: int | None = setting(None, COMMON, "Epochs for each fold (default 100).", least=1)
+    epochs: int | None = setting(
+        None, COMMON, "Epochs for each fold (default 100, or as the built-in model needs).", least=1
+    )
     folds: int = setting(5, COMMON, "Folds of the cross-validation.", least=2)
     batch_size: int | None = setting(None, COMMON, "Rows in a training step (default 32).", least=1)
     hyperparameters: Mapping[str, Any] = setting(
         {}, COMMON, "Fix one of the builder's hyperparameters.", flag="--set", metavar="NAME=VALUE"
     )
+    time_limit: float | None = setting(None, COMMON, "Seconds that a run or sweep may take.", least=1)
 
     drop: str | Sequence[str] = setting((), COLUMNS, "Leave a column out.", metavar="COL")
     allow: str | Sequence[str] = setting(
@@ -123,6 +126,10 @@ class Settings(Reading):
         None, TRAINING, "The history column that picks epochs (default val_mae or val_loss).", metavar="NAME"
     )
     mode: Mode | None = setting(None, TRAINING, "Whether the monitor is best low or high.")
+    final: Literal["ensemble", "refit"] | None = setting(
+        None, TRAINING, "What predicts: a refit, or the fold models' mean (default for the built-in model)."
+    )
+    baselines: bool = setting(True, TRAINING, "Also score a linear model and boosted trees.")
     skip: int = setting(10, TRAINING, "Epochs cut from the truncated curve.", least=0)
     engine: Literal["auto", "compiled", "fit"] = setting("auto", TRAINING, "What runs the epochs.")
     jobs: int | None = setting(None, TRAINING, "Folds or trials at once (default: one a core).", least=1)
@@ -130,9 +137,27 @@ class Settings(Reading):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.test_size >= 1:
-            raise InputError(
-                f"test_size (--test-size) is {self.test_size}; expected a share below 1, like 0.2."
-            )
+            raise InputError(f"test_size (--test-size) is {self.test_size}; expected a share below 1, like 0.2.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(Checked):
+    """How to sweep."""
+
+    trials: int | None = setting(
+        None, SEARCH, "Trials to run (default 40; a grid, Hyperband or a time limit sets its own).", least=1
+    )
+    search: Literal["random", "bayesian", "hyperband", "grid"] = setting(
+        "random", SEARCH, "The keras-tuner oracle that proposes trials."
+    )
+    prune: bool = setting(True, SEARCH, "Stop a trial once it cannot win.")
+    nested: int | None = setting(
+        None,
+        SEARCH,
+        "Also score the whole search without bias, on this many outer folds.",
+        least=2,
+        metavar="K",
+    )
 
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:

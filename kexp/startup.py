@@ -1,4 +1,4 @@
-"""Importing Keras quickly, and without TensorFlow's start-up noise."""
+"""Starting up: the cores at hand, and Keras imported quickly and without TensorFlow's noise."""
 
 import gc
 import importlib.util
@@ -19,6 +19,10 @@ NOISE = re.compile(
     rb"|Skipping registering GPU devices.*)\n",
     re.MULTILINE,
 )
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def load_keras() -> None:

@@ -142,9 +142,7 @@ def _hr_downloaded() -> Path | None:
     if failures:
         raise InputError(f"could not download the HR table: {failures[0]}\nTry again, or {_HR_BY_HAND}.")
     if (damaged := _cache_folder() / HR_FILE).exists():
-        raise InputError(
-            f"{damaged} has the wrong checksum, and there is no network. Delete it, or {_HR_BY_HAND}."
-        )
+        raise InputError(f"{damaged} has the wrong checksum, and there is no network. Delete it, or {_HR_BY_HAND}.")
     return None
 
 
@@ -173,8 +171,6 @@ def _simulated_hr(rows: int = 14_999) -> pd.DataFrame:
             "salary": rng.choice(["low", "medium", "high"], rows, p=[0.49, 0.43, 0.08]),
         }
     )
-    note = (
-        f"There is no network, so this is a simulated table. For the real one, go online, or {_HR_BY_HAND}."
-    )
+    note = f"There is no network, so this is a simulated table. For the real one, go online, or {_HR_BY_HAND}."
     frame.attrs = {"source": "hr-simulated", "simulated": True, "notes": (note,)}
     return frame

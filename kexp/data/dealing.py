@@ -48,9 +48,7 @@ def _contents(chosen: np.ndarray, units: np.ndarray, classes: np.ndarray) -> np.
     return counts[:-1]
 
 
-def _place_singly(
-    contents: np.ndarray, totals: np.ndarray, shares: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def _place_singly(contents: np.ndarray, totals: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each unit goes where it adds least to the chi-square distance from even classes and even sizes."""
     contents = np.column_stack([contents, contents.sum(axis=1)])
     totals = np.append(totals, totals.sum())

@@ -189,8 +189,7 @@ def plan_layout(sample: "Sample", rows: np.ndarray, scale: Scale) -> Layout:
     if not isinstance(features, pd.DataFrame):
         return Layout(array_shape=features.shape[1:])
     numbers, dates, categories = (
-        [column.name for column in sample.columns if column.kind == kind]
-        for kind in ("number", "date", "category")
+        [column.name for column in sample.columns if column.kind == kind] for kind in ("number", "date", "category")
     )
     affordable = MOST_ONE_HOT_CELLS // max(len(rows) * len(categories), 1)
     most = min(max(affordable, FEWEST_CAPPED_LEVELS), MOST_LEVELS)
@@ -271,9 +270,7 @@ def _checked_array(features: Features, layout: Layout) -> np.ndarray:
         raise InputError(f"the model was trained on an array; expected numbers only ({error}).") from error
     inputs = inputs[:, None] if inputs.ndim == 1 and layout.shape == (1,) else inputs
     if inputs.shape[1:] != layout.shape:
-        raise InputError(
-            f"the array has rows of shape {inputs.shape[1:]}; expected {layout.shape}, as in training."
-        )
+        raise InputError(f"the array has rows of shape {inputs.shape[1:]}; expected {layout.shape}, as in training.")
     if not np.isfinite(inputs).all():
         raise InputError("the array holds NaN or infinite values; expected finite numbers. Fill them in.")
     return inputs

@@ -38,9 +38,7 @@ def check_leaks(sample: Sample, target: Target, rows: np.ndarray, settings: Sett
     columns = {name: as_numbers(checked.features[name]) for name in kinds}
     # Numbers too large or too small to square match nothing.
     with np.errstate(all="ignore"):
-        found = [
-            leak for name in target.names for leak in _leaks(checked.truth[name], columns, kinds, target)
-        ]
+        found = [leak for name in target.names for leak in _leaks(checked.truth[name], columns, kinds, target)]
     if found:
         raise _leak_error(found)
 

@@ -57,9 +57,7 @@ def assign_roles(table: Table, settings: Settings) -> tuple[Table, Roles]:
     features = tuple(
         column.name
         for column in table.columns
-        if column.kind in FEATURE_KINDS
-        and column.name not in dropped
-        and named.get(column.name) in (None, "time")
+        if column.kind in FEATURE_KINDS and column.name not in dropped and named.get(column.name) in (None, "time")
     )
     for name, role in named.items():
         table = _typed_for(table, name, role, settings)
@@ -77,17 +75,13 @@ def assign_roles(table: Table, settings: Settings) -> tuple[Table, Roles]:
 def _named_roles(table: Table, settings: Settings) -> dict[str, str]:
     if not as_names(settings.target):
         names = [column.name for column in table.columns]
-        raise InputError(
-            f"no target was given; name the column to predict with --target.\nColumns: {listed(names)}"
-        )
+        raise InputError(f"no target was given; name the column to predict with --target.\nColumns: {listed(names)}")
     named: dict[str, str] = {}
     for role in _KINDS_FOR:
         for given in as_names(getattr(settings, role) or ()):
             name = table.column(given).name
             if name in named:
-                raise InputError(
-                    f'"{name}" is given as both --{named[name]} and --{role}; expected one role.'
-                )
+                raise InputError(f'"{name}" is given as both --{named[name]} and --{role}; expected one role.')
             named[name] = role
     return named
 
@@ -103,9 +97,7 @@ def _typed_for(table: Table, name: str, role: str, settings: Settings) -> Table:
     raise InputError(f'"{name}" (--{role}) is a {found} column; expected a {" or a ".join(kinds)}.')
 
 
-def _entry(
-    column: Column, named: dict[str, str], features: Sequence[str], dropped: set[str]
-) -> dict[str, str]:
+def _entry(column: Column, named: dict[str, str], features: Sequence[str], dropped: set[str]) -> dict[str, str]:
     if column.name in named:
         role, reason = named[column.name], f"the {named[column.name]} column"
     elif column.name in dropped:

@@ -38,9 +38,7 @@ def split_rows(sample: Sample, target: Target, settings: Settings, splitter: Any
     """Depends on no seed but `split_seed`. A scikit-learn `splitter` makes the folds, not the test."""
     if settings.repeats > 1 and (splitter is not None or sample.times is not None):
         cause = "--time" if splitter is None else "a splitter"
-        raise InputError(
-            f"--repeats is {settings.repeats}, but {cause} fixes the folds; leave --repeats out."
-        )
+        raise InputError(f"--repeats is {settings.repeats}, but {cause} fixes the folds; leave --repeats out.")
     ties, classes = find_ties(sample), _strata(sample, target)
     train, test, notes = _hold_out(sample, classes, ties, settings)
     if splitter is not None:
@@ -51,9 +49,7 @@ def split_rows(sample: Sample, target: Target, settings: Settings, splitter: Any
     else:
         folds = tuple(_shuffled_folds(train, classes, ties, settings))
     if splitter is None:
-        folds = tuple(
-            Fold(f.repeat, f.number, ties.apart(f.train, f.validation), f.validation) for f in folds
-        )
+        folds = tuple(Fold(f.repeat, f.number, ties.apart(f.train, f.validation), f.validation) for f in folds)
     if target.kind in ("binary", "multiclass"):
         notes += _judge_classes(target, classes, train, folds)
     sizes = [len(fold.validation) for fold in folds]
@@ -229,9 +225,7 @@ def _judge_given_folds(folds: tuple[Fold, ...], sample: Sample, ties: Ties, sett
     return []
 
 
-def _judge_classes(
-    target: Target, classes: np.ndarray, train: np.ndarray, folds: tuple[Fold, ...]
-) -> list[str]:
+def _judge_classes(target: Target, classes: np.ndarray, train: np.ndarray, folds: tuple[Fold, ...]) -> list[str]:
     counts = np.bincount(classes[train], minlength=len(target.classes))
     for fold in folds:
         if np.ptp(classes[fold.train]) == 0:

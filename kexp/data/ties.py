@@ -49,9 +49,7 @@ def find_ties(sample: Sample) -> Ties:
     notes = []
     if copies is not None:
         extra = len(copies) - copies.max() - 1
-        notes.append(
-            f"{extra:,} of {len(copies):,} rows are copies of others; no split parts a row from its copies."
-        )
+        notes.append(f"{extra:,} of {len(copies):,} rows are copies of others; no split parts a row from its copies.")
     if groups is None:
         units = np.arange(len(sample)) if copies is None else copies
         return Ties(units, copies, "rows" if copies is None else "different rows", "a copy", tuple(notes))
@@ -62,9 +60,7 @@ def find_ties(sample: Sample) -> Ties:
     units = _joined(groups, copies)
     if np.bincount(units).max() > max(COMMON_SHARE * len(units), np.bincount(groups).max()):
         units = groups
-        notes.append(
-            "Copies link too many groups to keep together, so a scored row's copies are not trained on."
-        )
+        notes.append("Copies link too many groups to keep together, so a scored row's copies are not trained on.")
     return Ties(units, copies, "groups", "its group or a copy", tuple(notes))
 
 

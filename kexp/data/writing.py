@@ -1,9 +1,11 @@
 """Writes tables as CSV or Parquet, whole or not at all, and so that no text runs as a formula."""
 
 import itertools
+import sys
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 import pyarrow as pa
@@ -33,11 +35,7 @@ def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> in
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}. Choose another folder.") from error
     try:
-        rows = (
-            _write_parquet(stream, draft)
-            if suffix == ".parquet"
-            else _write_csv(stream, draft, _separator(path))
-        )
+        rows = _write_parquet(stream, draft) if suffix == ".parquet" else _write_csv(stream, draft, _separator(path))
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -70,9 +68,7 @@ def _strings(texts: Iterable[object]) -> pa.Array:
 
 
 def _joined(*parts: pa.Array | str, between: str = "") -> pa.Array:
-    arrays = (
-        pa.scalar(part, pa.large_string()) if isinstance(part, str) else part for part in (*parts, between)
-    )
+    arrays = (pa.scalar(part, pa.large_string()) if isinstance(part, str) else part for part in (*parts, between))
     return pc.binary_join_element_wise(*arrays)
 
 
@@ -109,18 +105,26 @@ def _fields(values: pd.Series) -> pa.Array:
     return fields.fill_null("")
 
 
-def _write_csv(frames: Iterator[pd.DataFrame], path: Path, separator: str) -> int:
-    rows = 0
+def print_table(frames: Iterable[pd.DataFrame]) -> None:
+    _stream_csv(frames, sys.stdout, ",")
+
+
+def _write_csv(frames: Iterable[pd.DataFrame], path: Path, separator: str) -> int:
     with path.open("w", encoding="utf-8", newline="") as file:
-        for number, frame in enumerate(frames):
-            if number == 0:
-                file.write(separator.join(_text_fields(_strings(frame.columns)).to_pylist()) + "\n")
-            for start in range(0, len(frame), _ROWS_AT_ONCE):
-                columns = (_fields(values) for _, values in frame.iloc[start : start + _ROWS_AT_ONCE].items())
-                lines = _joined(*columns, between=separator).to_pylist()
-                # Most readers would skip a blank line, and so lose the row.
-                file.write("\n".join(line or '""' for line in lines) + "\n")
-            rows += len(frame)
+        return _stream_csv(frames, file, separator)
+
+
+def _stream_csv(frames: Iterable[pd.DataFrame], file: TextIO, separator: str) -> int:
+    rows = 0
+    for number, frame in enumerate(frames):
+        if number == 0:
+            file.write(separator.join(_text_fields(_strings(frame.columns)).to_pylist()) + "\n")
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            columns = (_fields(values) for _, values in frame.iloc[start : start + _ROWS_AT_ONCE].items())
+            lines = _joined(*columns, between=separator).to_pylist()
+            # Most readers would skip a blank line, and so lose the row.
+            file.write("\n".join(line or '""' for line in lines) + "\n")
+        rows += len(frame)
     return rows
 
 
@@ -128,16 +132,12 @@ def _arrow_table(frame: pd.DataFrame) -> pa.Table:
     # Labels become plain text: each frame of a stream has its own categories, and objects may be mixed.
     plain = (values.astype("str") if _holds_labels(values) else values for _, values in frame.items())
     arrays = [pa.array(values) for values in plain]
-    arrays = [
-        array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array for array in arrays
-    ]
+    arrays = [array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array for array in arrays]
     return pa.table(arrays, names=[str(name) for name in frame.columns])
 
 
 def _holds_labels(values: pd.Series) -> bool:
-    return values.dtype == object and pd.api.types.infer_dtype(values).startswith(
-        ("mixed", "string", "empty")
-    )
+    return values.dtype == object and pd.api.types.infer_dtype(values).startswith(("mixed", "string", "empty"))
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> int:

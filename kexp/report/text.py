@@ -35,9 +35,7 @@ def shorten(text: object, width: int) -> str:
     if cell_len(whole) <= width:
         return whole
     tail = (width - 1) // 2
-    return (
-        f"{set_cell_size(whole, width - 1 - tail).rstrip()}…{set_cell_size(whole[::-1], tail).rstrip()[::-1]}"
-    )
+    return f"{set_cell_size(whole, width - 1 - tail).rstrip()}…{set_cell_size(whole[::-1], tail).rstrip()[::-1]}"
 
 
 def defined(value: float | None) -> TypeGuard[float]:

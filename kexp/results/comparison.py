@@ -65,9 +65,7 @@ def _shared_metric(records: Mapping[str, Record]) -> str:
     shared = [name for name in ERRORS if all(name in summary["cv"] for summary in summaries)]
     if not shared:
         kinds = [f"{name} is {record.summary['kind']}" for name, record in records.items()]
-        raise InputError(
-            f"these runs share no score ({listed(kinds)}); expected all regressions or all classifiers."
-        )
+        raise InputError(f"these runs share no score ({listed(kinds)}); expected all regressions or all classifiers.")
     return max(shared, key=[summary["metric"] for summary in summaries].count)
 
 

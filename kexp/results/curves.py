@@ -1,12 +1,16 @@
 """Validation curves as numbers: their average, their best epoch, and the epoch each fold is scored at."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from kexp.settings import Mode
+
+if TYPE_CHECKING:
+    from kexp.data.splits import Fold
 
 Floats = NDArray[np.float64]
 
@@ -52,3 +56,19 @@ def average(history: pd.DataFrame) -> pd.DataFrame:
     columns = history.columns.drop(["repeat", "fold", "epoch"])
     means = pd.DataFrame({column: fold_curves(history, column).mean(axis=0) for column in columns})
     return means.set_axis(pd.RangeIndex(1, len(means) + 1, name="epoch"))
+
+
+def history_table(folds: Iterable["Fold"], histories: Iterable[Mapping[str, Sequence[float]]]) -> pd.DataFrame:
+    """The histories of as many folds as have one, each epoch a row."""
+    tables = [
+        pd.DataFrame(
+            {
+                "repeat": fold.repeat,
+                "fold": fold.number,
+                "epoch": range(1, len(history["loss"]) + 1),
+                **history,
+            }
+        )
+        for fold, history in zip(folds, histories, strict=False)
+    ]
+    return pd.concat(tables, ignore_index=True)

@@ -88,9 +88,7 @@ def _outcomes(found: Floats, actual: Floats | float, called: Floats, total: floa
 def _rates(counts: pd.DataFrame) -> pd.DataFrame:
     found = counts["found"]
     actual, called = found + counts["missed"], found + counts["false alarm"]
-    return pd.DataFrame(
-        {"precision": found / called, "recall": found / actual, "f1": 2 * found / (actual + called)}
-    )
+    return pd.DataFrame({"precision": found / called, "recall": found / actual, "f1": 2 * found / (actual + called)})
 
 
 def class_scores(record: Record) -> pd.DataFrame:
@@ -103,9 +101,7 @@ def thresholds(record: Record) -> pd.DataFrame:
     """What other thresholds would give for two classes, with the run's own among them."""
     ((_, actual, chance),), weights = _against_the_rest(record), _weights(record)
     cuts = sorted({*THRESHOLDS, record.summary["threshold"]})
-    found, called = (
-        np.array([mass @ (chance >= cut) for cut in cuts]) for mass in (weights * actual, weights)
-    )
+    found, called = (np.array([mass @ (chance >= cut) for cut in cuts]) for mass in (weights * actual, weights))
     counts = _outcomes(found, float(weights @ actual), called, weights.sum()).set_axis(cuts)
     right = counts["found"] + counts["rightly passed"]
     return _rates(counts).assign(accuracy=right / weights.sum(), flagged=called / weights.sum())
@@ -134,9 +130,7 @@ def _ranking(actual: Flags, chance: Floats, weights: Floats) -> Ranking:
     sides = [np.flatnonzero(actual), np.flatnonzero(~actual)]
     kept = [side[sample(len(side), ENOUGH_FOR_A_CURVE)] for side in sides]
     rows = np.concatenate(kept)
-    mass = np.concatenate(
-        [weights[few] * len(side) / len(few) for few, side in zip(kept, sides, strict=True)]
-    )
+    mass = np.concatenate([weights[few] * len(side) / len(few) for few, side in zip(kept, sides, strict=True)])
     false_alarms, hits, _ = metrics.roc_curve(actual[rows], chance[rows], sample_weight=mass)
     precision, recall, _ = metrics.precision_recall_curve(actual[rows], chance[rows], sample_weight=mass)
     return Ranking(false_alarms, hits, recall, precision)

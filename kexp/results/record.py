@@ -60,14 +60,14 @@ def read_record(folder: Path) -> Record:
     folds = summary["folds"]
     return Record(
         summary,
-        history=_read(folder / "history.csv", sum(fold["epochs"] for fold in folds)),
-        oof=_read(folder / "oof.csv", sum(fold["n_val"] for fold in folds), labels),
-        test=_read(folder / "test.csv", summary["rows"]["test"], labels) if summary["rows"]["test"] else None,
-        importance=_read(folder / "importance.csv", None, ("column",)),
+        history=read_table_file(folder / "history.csv", sum(fold["epochs"] for fold in folds)),
+        oof=read_table_file(folder / "oof.csv", sum(fold["n_val"] for fold in folds), labels),
+        test=read_table_file(folder / "test.csv", summary["rows"]["test"], labels) if summary["rows"]["test"] else None,
+        importance=read_table_file(folder / "importance.csv", None, ("column",)),
     )
 
 
-def _read(path: Path, rows: int | None, text: tuple[str, ...] = ()) -> pd.DataFrame:
+def read_table_file(path: Path, rows: int | None, text: tuple[str, ...] = ()) -> pd.DataFrame:
     try:
         table = read_written(path, text)
     except (OSError, ValueError) as problem:

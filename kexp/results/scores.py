@@ -84,10 +84,7 @@ def _binary_scores(truth: Truth, values: Floats, decided: NDArray[Any]) -> Score
     ranking = {"roc_auc": metrics.roc_auc_score, "average_precision": metrics.average_precision_score}
     both_classes = 0 < truth.mean(actual) < 1
     return {
-        **{
-            name: float(f(actual, chance, **weighted)) if both_classes else np.nan
-            for name, f in ranking.items()
-        },
+        **{name: float(f(actual, chance, **weighted)) if both_classes else np.nan for name, f in ranking.items()},
         "precision": float(precision),
         "recall": float(recall) if actual.any() else np.nan,
         "f1": float(f1),
@@ -100,17 +97,22 @@ def _balanced_accuracy(truth: Truth, decided: NDArray[Any]) -> float:
     return float(metrics.recall_score(truth.y, decided, labels=np.unique(truth.y), **shared))
 
 
-def constant_scores(train: Truth, held_out: Truth, threshold: float = 0.5) -> Scores:
-    """The scores of the best guess that ignores the features: class shares, the mean, or for MAE the median."""
+def constant_values(train: Truth, rows: int, metric: str = "") -> Floats:
+    """The best guess that ignores the features: the class shares, the mean, or for `mae` the median."""
     if train.target.kind in ("binary", "multiclass"):
         counts = np.bincount(train.y, train.weights, minlength=len(train.target.classes))
         guess = counts / counts.sum()
+    elif metric == "mae":
+        guess = np.quantile(train.y, 0.5, axis=0, weights=train.weights, method="inverted_cdf")
     else:
         guess = train.mean(train.y)
-    scores = score(held_out, np.tile(guess, (len(held_out.y), 1)), threshold)
+    return np.tile(guess, (rows, 1))
+
+
+def constant_scores(train: Truth, held_out: Truth, threshold: float = 0.5) -> Scores:
+    scores = score(held_out, constant_values(train, len(held_out.y)), threshold)
     if train.target.kind == "regression":
-        median = np.quantile(train.y, 0.5, axis=0, weights=train.weights, method="inverted_cdf")
-        at_median = score(held_out, np.tile(median, (len(held_out.y), 1)))
+        at_median = score(held_out, constant_values(train, len(held_out.y), "mae"))
         scores |= {name: value for name, value in at_median.items() if name.startswith("mae")}
     return scores
 
@@ -121,9 +123,7 @@ def best_threshold(truth: Truth, values: Floats, aim: str) -> float:
     share = truth.mean(actual)
     if not 0 < share < 1:
         return 0.5
-    false_alarms, recall, cuts = metrics.roc_curve(
-        actual, chance, sample_weight=truth.weights, drop_intermediate=False
-    )
+    false_alarms, recall, cuts = metrics.roc_curve(actual, chance, sample_weight=truth.weights, drop_intermediate=False)
     f1 = 2 * share * recall / (share * (1 + recall) + (1 - share) * false_alarms)
     # The first cut is infinite: it calls no row positive.
     best = 1 + int(np.argmax((f1 if aim == "f1" else recall - false_alarms)[1:]))

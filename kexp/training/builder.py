@@ -69,8 +69,7 @@ class Builder:
     def for_steps(self, steps: int) -> "Builder":
         return replace(self, shape=replace(self.shape, steps=steps))
 
-    def declare(self, values: Values) -> Built:
-        """The model as the builder returns it, perhaps still without weights."""
+    def _declare(self, values: Values) -> Built:
         hp = holding(values)
         call = self._callable()
         arguments = self._arguments(call, hp)
@@ -81,12 +80,13 @@ class Builder:
         _check_compiled(model)
         return Built(model, hp, batch_size_from_fit(self.function, hp) or hp.values.get(BATCH_SIZE))
 
-    def build(self, values: Values, seed: int) -> Built:
+    def build(self, values: Values, seed: int, weights: bool = True) -> Built:
         """A model with weights that depend on the seed alone."""
         with seeded(seed):
             keras.config.set_dtype_policy(self.dtype_policy)
-            built = self.declare(values)
-            _create_weights(built.model, self.shape.row)
+            built = self._declare(values)
+            if weights:
+                _create_weights(built.model, self.shape.row)
         return built
 
     def _callable(self) -> Callable[..., Any]:
@@ -97,9 +97,7 @@ class Builder:
             )
         call = getattr(self.function, "build", self.function)
         if not callable(call):
-            raise InputError(
-                f"build is {self.function!r}; expected a function that returns a compiled model."
-            )
+            raise InputError(f"build is {self.function!r}; expected a function that returns a compiled model.")
         return call  # type: ignore[no-any-return]
 
     def _arguments(self, call: Callable[..., Any], hp: Any) -> dict[str, Any]:
@@ -134,9 +132,7 @@ def seeded(seed: int) -> Iterator[None]:
 
 def _check_compiled(model: Any) -> None:
     if not isinstance(model, keras.Model):
-        raise InputError(
-            f"the builder returned {model!r}; expected a Keras model. End it with `return model`."
-        )
+        raise InputError(f"the builder returned {model!r}; expected a Keras model. End it with `return model`.")
     if not model.compiled or model.optimizer is None:
         raise InputError(
             "the builder returned a model that is not compiled. "
@@ -159,8 +155,7 @@ def _create_weights(model: keras.Model, row: tuple[int, ...]) -> None:
         raise InputError(f"the model cannot take rows of shape {row}: {described(error)}") from error
     if isinstance(output, list | tuple | dict):
         raise InputError(
-            f"the model has {len(output)} outputs; kexp expects one. "
-            "Give one last layer a unit for each target."
+            f"the model has {len(output)} outputs; kexp expects one. Give one last layer a unit for each target."
         )
 
 

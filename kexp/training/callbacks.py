@@ -58,8 +58,7 @@ def acts_within_epochs(callback: Callback) -> bool:
     if type(callback) is keras.callbacks.ModelCheckpoint:
         return bool(callback.save_freq != "epoch")
     return type(callback) is not keras.callbacks.TerminateOnNaN and any(
-        getattr(getattr(callback, hook), "__func__", None) is not getattr(Callback, hook)
-        for hook in WITHIN_EPOCH_HOOKS
+        getattr(getattr(callback, hook), "__func__", None) is not getattr(Callback, hook) for hook in WITHIN_EPOCH_HOOKS
     )
 
 

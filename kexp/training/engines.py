@@ -56,9 +56,7 @@ def run_fit(model: keras.Model, course: Course) -> None:
     """`model.fit`, on the same batches in the same order as the compiled loop."""
     rows, validates = course.rows, len(course.rows.validation) > 0
     batches, set_order = feed(rows, course.batch_size)
-    first = keras.callbacks.LambdaCallback(
-        on_epoch_begin=lambda index, _: set_order(rows.order(course.seed, index))
-    )
+    first = keras.callbacks.LambdaCallback(on_epoch_begin=lambda index, _: set_order(rows.order(course.seed, index)))
     setattr(
         first,
         "on_test_end" if validates else "on_epoch_end",

@@ -104,13 +104,14 @@ def _check_regression(model: keras.Model) -> None:
 def _gives_logits(model: keras.Model, x: Array) -> bool:
     if _activation(model) in ("sigmoid", "softmax"):
         return False
-    if getattr(_loss(model), "from_logits", False):
+    loss = _loss(model)
+    if getattr(loss, "from_logits", False) or getattr(loss, "_fn_kwargs", {}).get("from_logits"):
         return True
     # Probabilities stay within 0 and 1 however wild the inputs are.
     wild = np.concatenate([x, -x]) * 50 if _takes_any_number(model) else x
     outputs = outputs_of(model, wild)
     unbounded = _activation(model) in ("linear", "relu") or outputs.min() < 0 or outputs.max() > 1
-    stock = isinstance(_loss(model), str) or _loss(model).__module__.startswith("keras.")
+    stock = isinstance(loss, str) or getattr(loss, "__module__", "").startswith("keras.")
     if unbounded and stock and "crossentropy" in loss_name(model).lower():
         raise InputError(
             f"the loss {loss_name(model)} expects probabilities, but the model's last layer gives raw scores. "

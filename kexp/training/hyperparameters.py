@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from keras_tuner import HyperModel, HyperParameters
+from keras_tuner.engine.hyperparameters import Fixed
 
 from kexp.errors import InputError, listed, not_found
 
@@ -22,6 +23,13 @@ def holding(values: Values) -> HyperParameters:
 def used(hp: HyperParameters) -> dict[str, Any]:
     """The values that the builder asked for, without those of inactive conditions."""
     return {entry.name: hp.values[entry.name] for entry in hp.space if hp.is_active(entry)}
+
+
+def space_of(hp: HyperParameters, fixed: Values) -> list[dict[str, Any]]:
+    """The search space as plain data, in which each `fixed` hyperparameter has its one value."""
+    pinned = HyperParameters()
+    pinned.merge([Fixed(e.name, fixed[e.name], conditions=e.conditions) if e.name in fixed else e for e in hp.space])
+    return list(pinned.get_config()["space"])
 
 
 def check_fixed(values: Values, hp: HyperParameters) -> None:

@@ -89,9 +89,7 @@ def choose_monitor(model: keras.Model, kind: str, name: str | None, mode: Mode |
         raise not_found("metric", f"val_{bare}", [f"val_{metric}" for metric in known], "the model")
     mode = mode or _direction(model, bare)
     if mode is None:
-        raise InputError(
-            f"kexp cannot tell whether {name} is best low or high. Say --mode min or --mode max."
-        )
+        raise InputError(f"kexp cannot tell whether {name} is best low or high. Say --mode min or --mode max.")
     return Monitor(f"val_{bare}" if bare in known else name, mode)
 
 

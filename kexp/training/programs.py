@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import warnings
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Any
@@ -51,11 +52,8 @@ def config_key(model: keras.Model, hyperparameters: Values) -> str | None:
     layers = model._flatten_layers()
     if not all(_is_plain(layer) for layer in layers) or "train_step" in vars(model):
         return None
-    try:
-        config = keras.saving.serialize_keras_object(model)
-    except Exception:  # whatever cannot be serialised is not stock
-        return None
-    if not is_stock(config):
+    config = stock_config(model)
+    if config is None:
         return None
     optimizer = config["compile_config"]["optimizer"]["config"]
     del optimizer["name"]
@@ -71,17 +69,26 @@ def _is_plain(layer: keras.Layer) -> bool:
     return module.startswith("keras.") and "preprocessing" not in module and "lambda" not in module
 
 
-def is_stock(config: Any) -> bool:
-    """Whether a serialised object holds nothing but Keras's own classes and functions."""
+def stock_config(thing: Any) -> Any:
+    """The object as Keras serialises it, or None if it holds anything but Keras's own classes and functions."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            config = keras.saving.serialize_keras_object(thing)
+    except Exception:  # whatever cannot be serialised is not stock
+        return None
+    return config if _is_stock(config) else None
+
+
+def _is_stock(config: Any) -> bool:
     if isinstance(config, list | tuple):
-        return all(map(is_stock, config))
+        return all(map(_is_stock, config))
     if not isinstance(config, dict):
         return True
     if config.get("class_name") in ("__lambda__", "__typespec__"):
         return False
     if "module" in config and not str(config["module"]).startswith("keras"):
         return False
-    return all(map(is_stock, config.values()))
+    return all(map(_is_stock, config.values()))
 
 
 def _without_names(text: str, names: list[str]) -> str:

@@ -14,17 +14,21 @@ from kexp.training.metrics import Monitor
 from kexp.training.rows import Array, Logs
 
 History = dict[str, list[float]]
-# Called with the history after every epoch. It may raise to abandon the training.
-Watcher = Callable[[History], None]
+# Called with the history after every epoch. True ends the training there; raising abandons it.
+Watcher = Callable[[History], bool]
 
 
 @dataclass
 class Trained:
-    """`weights` holds the model as it was validated at some epochs; `final` as training left it."""
+    """`weights` holds the model as it was validated at some epochs, and `last` at the last.
+
+    `final` is the model as training left it: callbacks or a moving average may have changed it at the end.
+    """
 
     history: History = field(default_factory=dict)
     rates: list[float] = field(default_factory=list)
     weights: dict[int, list[Array]] = field(default_factory=dict)
+    last: list[Array] = field(default_factory=list)
     final: list[Array] = field(default_factory=list)
 
     @property
@@ -42,7 +46,6 @@ class Recorder:
         self.trained = Trained()
         self._model, self._name, self._monitor, self._watch = model, name, monitor, watch
         self._budget = budget
-        self._weights: list[Array] = []
 
     def after(self, callbacks: list[Callback]) -> list[Callback]:
         """Logs are taken last, once every callback has added its own."""
@@ -50,7 +53,7 @@ class Recorder:
         return [*callbacks, LambdaCallback(on_epoch_begin=rates, on_epoch_end=self._note_epoch)]
 
     def note_weights(self, weights: list[Array]) -> None:
-        self._weights = weights
+        self.trained.last = weights
 
     def _note_rate(self, index: int, logs: Logs) -> None:
         self.trained.rates.append(float(self._model.optimizer.learning_rate.numpy()))
@@ -62,12 +65,13 @@ class Recorder:
         self._check_finite(index + 1, logs)
         if self._budget:
             self._keep_weights(index + 1)
-        self._watch(history)
+        if self._watch(history):
+            self._model.stop_training = True
 
     def _check_finite(self, epoch: int, logs: Logs) -> None:
         # XLA's ReLU can turn NaN into 0, so a finite loss does not prove the weights finite.
         losses = [logs["loss"], logs.get("val_loss", 0.0)]
-        if not np.isfinite(sum(losses)) or any(np.isnan(weight).any() for weight in self._weights):
+        if not np.isfinite(sum(losses)) or any(np.isnan(weight).any() for weight in self.trained.last):
             raise TrainingError(
                 f"{self._name} diverged at epoch {epoch}: its loss or weights are NaN or infinite.\n"
                 "Lower the learning rate, scale the inputs, or clip the gradients with clipnorm=1."
@@ -77,8 +81,8 @@ class Recorder:
         kept, monitor = self.trained.weights, self._monitor
         if monitor.name not in self.trained.history:
             raise TrainingError(f"no callback reported {monitor.name}. Check the spelling of --monitor.")
-        kept[epoch] = self._weights
-        if len(kept) > 1 and len(kept) * sum(weight.nbytes for weight in self._weights) > self._budget:
+        kept[epoch] = self.trained.last
+        if len(kept) > 1 and len(kept) * sum(weight.nbytes for weight in self.trained.last) > self._budget:
             cost = np.array(self.trained.history[monitor.name]) * (1 if monitor.mode == "min" else -1)
             del kept[max(kept, key=lambda epoch: (np.nan_to_num(cost[epoch - 1], nan=np.inf), epoch))]
 

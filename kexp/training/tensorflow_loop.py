@@ -49,9 +49,7 @@ class Program:
             padded = np.zeros(room + 1, dtype="int32")
             padded[: len(order)], padded[-1] = order, len(order)
             results, *weights = self._epoch.inference_fn.call_flat(*data, tf.constant(padded), *state)
-            trained, validated = (
-                dict(zip(self._names, row, strict=True)) for row in results.numpy().tolist()
-            )
+            trained, validated = (dict(zip(self._names, row, strict=True)) for row in results.numpy().tolist())
             return trained, validated, [weight.numpy() for weight in weights]
 
         return epoch
@@ -73,9 +71,7 @@ def _trace_epoch(model: keras.Model, rows: Rows, batch_size: int) -> Any:
         repeat(train_step, data, steps, lambda i: tf.slice(order, [i * batch_size], [batch_size]))
 
     def take_results() -> Any:
-        results = [
-            tf.reduce_mean(tf.cast(value, tf.float32)) for value in model.get_metrics_result().values()
-        ]
+        results = [tf.reduce_mean(tf.cast(value, tf.float32)) for value in model.get_metrics_result().values()]
         model.reset_metrics()
         return tf.stack(results)
 
@@ -86,9 +82,7 @@ def _trace_epoch(model: keras.Model, rows: Rows, batch_size: int) -> Any:
         tf.function(full_batches, jit_compile=True, autograph=False)(data, order, full)
         repeat(train_step, data, tf.sign(count % batch_size), lambda _: order[full * batch_size : count])
         trained, batches = results(), -(-tf.size(validation) // validation_batch)
-        repeat(
-            test_step, data, batches, lambda i: validation[i * validation_batch : (i + 1) * validation_batch]
-        )
+        repeat(test_step, data, batches, lambda i: validation[i * validation_batch : (i + 1) * validation_batch])
         return tf.stack([trained, results()]), *(weight.value.read_value() for weight in model.weights)
 
     positions = tf.TensorSpec([None], tf.int32)

@@ -81,7 +81,7 @@ class Trainer:
         prepare(built.model, self.head, rows.take(rows.train[:2]))
         return built
 
-    def train(self, member: Member, rows: Rows, watch: Watcher = lambda history: None) -> Trained:
+    def train(self, member: Member, rows: Rows, watch: Watcher = lambda history: False) -> Trained:
         built = self.prepared(member, rows)
         model, batch_size = built.model, built.batch_size or self.batch_size
         callbacks = fresh(self.callbacks)
@@ -90,15 +90,11 @@ class Trainer:
         redirect(callbacks, member.folder)
         recorder = Recorder(model, member.name, self.monitor, member.budget, watch)
         epochs = member.stop_at or member.epochs
-        course = engines.Course(
-            rows, batch_size, epochs, member.seed, recorder.after(callbacks), recorder.note_weights
-        )
+        course = engines.Course(rows, batch_size, epochs, member.seed, recorder.after(callbacks), recorder.note_weights)
         if self.engine == "fit":
             engines.run_fit(model, course)
         else:
-            engines.run_compiled(
-                model, course, self.programs.epoch_for(model, built.hyperparameters, rows, batch_size)
-            )
+            engines.run_compiled(model, course, self.programs.epoch_for(model, built.hyperparameters, rows, batch_size))
         return replace(recorder.trained, final=model.get_weights())
 
     def restore(self, member: Member, weights: list[Array]) -> keras.Model:

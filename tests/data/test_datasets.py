@@ -38,9 +38,7 @@ def offer(monkeypatch, tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
         def offer(*pages):
-            ports = {
-                page: closed.getsockname()[1] if page == "down" else server.server_port for page in pages
-            }
+            ports = {page: closed.getsockname()[1] if page == "down" else server.server_port for page in pages}
             monkeypatch.setattr(datasets, "HR_ADDRESSES", [f"http://127.0.0.1:{ports[p]}/{p}" for p in pages])
 
         offer("down")

@@ -65,9 +65,7 @@ def test_all_leaks_are_named_at_once_and_can_be_dropped_or_allowed():
     check(frame, drop=["twice", "log"], allow=["A", "b"])
 
 
-@pytest.mark.parametrize(
-    ("formula", "named"), [("a + c", '"a" . "c" equals'), ("d - a + b", '"b" . "d" - "a"')]
-)
+@pytest.mark.parametrize(("formula", "named"), [("a + c", '"a" . "c" equals'), ("d - a + b", '"b" . "d" - "a"')])
 @pytest.mark.parametrize("change", [lambda f: f, lambda f: f.round(2), lambda f: f.assign(a=with_gaps(f.a))])
 def test_parts_that_sum_to_the_target_are_a_leak(formula, named, change):
     frame = table().eval(f"y = {formula}")

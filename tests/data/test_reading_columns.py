@@ -173,9 +173,7 @@ def test_names_like_ids():
         "Unnamed: 0",
     ]
     assert all(map(named_like_id, ids))
-    assert not any(
-        map(named_like_id, ["paid", "HUMID", "valid", "idle", "acid", "NO2", "floor_number", "idea"])
-    )
+    assert not any(map(named_like_id, ["paid", "HUMID", "valid", "idle", "acid", "NO2", "floor_number", "idea"]))
 
 
 @pytest.mark.parametrize(

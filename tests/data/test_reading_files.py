@@ -212,12 +212,9 @@ def write_workbook(path, sheets, first_row=1):
 
     with zipfile.ZipFile(path, "w") as book:
         listing = "".join(f'<sheet name="{name}" sheetId="1" r:id="{name}"/>' for name in sheets)
-        book.writestr(
-            "xl/workbook.xml", f'<workbook {main} xmlns:r="{links}"><sheets>{listing}</sheets></workbook>'
-        )
+        book.writestr("xl/workbook.xml", f'<workbook {main} xmlns:r="{links}"><sheets>{listing}</sheets></workbook>')
         targets = "".join(
-            f'<Relationship Id="{name}" Type="{links}/worksheet" Target="worksheets/{name}.xml"/>'
-            for name in sheets
+            f'<Relationship Id="{name}" Type="{links}/worksheet" Target="worksheets/{name}.xml"/>' for name in sheets
         )
         book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{targets}</Relationships>")
         root = f'<Relationship Id="book" Type="{links}/officeDocument" Target="xl/workbook.xml"/>'
@@ -227,17 +224,13 @@ def write_workbook(path, sheets, first_row=1):
                 f'<row r="{line}">{"".join(cell(at, line, value) for at, value in enumerate(row))}</row>'
                 for line, row in enumerate(rows, first_row)
             )
-            book.writestr(
-                f"xl/worksheets/{name}.xml", f"<worksheet {main}><sheetData>{data}</sheetData></worksheet>"
-            )
+            book.writestr(f"xl/worksheets/{name}.xml", f"<worksheet {main}><sheetData>{data}</sheetData></worksheet>")
 
 
 def test_the_sheet_is_found_or_named(tmp_path):
     path = tmp_path / "book.xlsx"
     data = [["Incomes"], list(EXPECTED), *EXPECTED.to_numpy().tolist()]
-    write_workbook(
-        path, {"Empty": [], "Notes": [["a", "b"], [1.125, "1,5"], [2.375, "2,5"]], "Data": data}, 3
-    )
+    write_workbook(path, {"Empty": [], "Notes": [["a", "b"], [1.125, "1,5"], [2.375, "2,5"]], "Data": data}, 3)
     for table in (read_table(path), read_table(path, Reading(sheet="data"))):
         pd.testing.assert_frame_equal(table.frame, EXPECTED)
         assert "Skipped 1 title (row 3)." in table.notes

@@ -10,9 +10,7 @@ from kexp.data.table import Column
 from kexp.errors import InputError
 from kexp.settings import Reading
 
-TRAINING = (
-    "id;size;day;grade;y\n001;1,5;31/01/2020;High;1\n002;2,25;03/04/2020;low;0\n003;4;05/04/2020;low;1\n"
-)
+TRAINING = "id;size;day;grade;y\n001;1,5;31/01/2020;High;1\n002;2,25;03/04/2020;low;0\n003;4;05/04/2020;low;1\n"
 
 
 @pytest.fixture
@@ -44,9 +42,7 @@ def predict(tmp_path):
     ],
 )
 def test_one_row_is_read_by_the_training_decisions(predict, new):
-    assert predict(new).to_dict("records") == [
-        {"size": 1.234, "day": pd.Timestamp("2020-04-03"), "grade": "High"}
-    ]
+    assert predict(new).to_dict("records") == [{"size": 1.234, "day": pd.Timestamp("2020-04-03"), "grade": "High"}]
 
 
 def test_a_file_spelled_otherwise_is_read_by_its_own_evidence(predict):

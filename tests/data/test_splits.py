@@ -104,9 +104,7 @@ def test_copies_stay_together_and_the_test_keeps_its_size():
 def test_a_table_with_few_distinct_rows_has_every_row_in_every_fold():
     flags = np.random.default_rng(0).integers(2, size=(1000, 3))
     result = split(pd.DataFrame(flags, columns=list("abc")).assign(y=flags.sum(axis=1) % 2))
-    assert {(len(f.validation), len(np.unique(flags[f.validation], axis=0))) for f in result.folds} == {
-        (160, 8)
-    }
+    assert {(len(f.validation), len(np.unique(flags[f.validation], axis=0))) for f in result.folds} == {(160, 8)}
 
 
 @pytest.mark.parametrize("wards", [8, 200])
@@ -138,9 +136,7 @@ def test_time_folds_are_those_of_time_series_split():
     result = split(table(103, t=np.arange(103)[::-1] / 2), time="t")
     assert result.test.tolist() == list(range(21))
     oldest_first = result.train[::-1]
-    for fold, (past, block) in zip(
-        result.folds, model_selection.TimeSeriesSplit().split(oldest_first), strict=True
-    ):
+    for fold, (past, block) in zip(result.folds, model_selection.TimeSeriesSplit().split(oldest_first), strict=True):
         assert (set(fold.train), set(fold.validation)) == (set(oldest_first[past]), set(oldest_first[block]))
 
 

@@ -20,9 +20,7 @@ def test_formulas_are_escaped_and_numbers_are_not(tmp_path):
     frame = pd.DataFrame({"=name": pd.Categorical(FORMULAS + harmless), "n": -1.5})
     write_table(frame, tmp_path / "out.csv")
     expected = ["'=name", *("'" + cell for cell in FORMULAS), *harmless]
-    assert cells_of(tmp_path / "out.csv") == [
-        [cell, "-1.5" if line else "n"] for line, cell in enumerate(expected)
-    ]
+    assert cells_of(tmp_path / "out.csv") == [[cell, "-1.5" if line else "n"] for line, cell in enumerate(expected)]
 
 
 def test_parquet_holds_text_unchanged(tmp_path):

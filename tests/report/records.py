@@ -127,9 +127,7 @@ def summarise(target, folds, columns, settings):
         "hyperparameters": {"width": 64},
         "model": {"optimizer": "adam", "loss": "mse", "parameters": layer["parameters"], "layers": [layer]},
         "folds": folds,
-        "fold_spread": scores.spread(
-            [{k: fold[k] for k in ("best_epoch", "best", "final")} for fold in folds]
-        ),
+        "fold_spread": scores.spread([{k: fold[k] for k in ("best_epoch", "best", "final")} for fold in folds]),
         "cv": scores.spread([fold["scores"] for fold in folds]),
         "test": folds[0]["scores"],
         "baselines": {"constant": {name: each["mean"] for name, each in constant.items()}},

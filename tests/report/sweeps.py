@@ -1,13 +1,10 @@
 """A made-up sweep, with every kind of trial and hyperparameter."""
 
-from dataclasses import make_dataclass
-
 import numpy as np
 import pandas as pd
 
+from kexp.results.sweep_record import SweepRecord
 from tests.report.records import make_record
-
-SweepRecord = make_dataclass("SweepRecord", ["summary", "trials", "best"], frozen=True)
 
 
 def make_sweep(trials=40, mode="min", best=None, **summary):

@@ -77,8 +77,7 @@ def share_called_worse(columns, tables):
         folds = [rng.permutation(100) % 5 for _ in range(4)]
         masks = [fold == number for fold in folds for number in range(5)]
         records = {
-            str(seen): with_errors(base, [error_of_a_line(x[:, seen], y, held) for held in masks])
-            for seen in columns
+            str(seen): with_errors(base, [error_of_a_line(x[:, seen], y, held) for held in masks]) for seen in columns
         }
         called += (compare(records).table["verdict"] == "worse").any()
     return called / tables

@@ -17,9 +17,7 @@ def missing_by(misses, repeats=1):
 
 
 @pytest.mark.parametrize("repeats", [1, 3])
-@pytest.mark.parametrize(
-    ("rows", "level", "rank"), [(19, 0.9, 18), (20, 0.9, 19), (9, 0.9, 9), (99, 0.07, 7)]
-)
+@pytest.mark.parametrize(("rows", "level", "rank"), [(19, 0.9, 18), (20, 0.9, 19), (9, 0.9, 9), (99, 0.07, 7)])
 def test_the_width_is_the_finite_sample_quantile(rows, level, rank, repeats):
     misses = np.arange(rows, 0, -1) * (-1.0) ** np.arange(rows)
     assert half_widths(missing_by(misses, repeats), level) == [rank]

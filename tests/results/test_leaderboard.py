@@ -42,7 +42,5 @@ def test_pruned_defaults_have_no_score_to_gain_on():
 def test_widths_and_the_rate_are_found_by_name(width, rate, found):
     sweep, names = make_sweep(), {"width_1": width, "learning_rate": rate, "layers": "hidden_layers"}
     space = {name: {"log": False} for name in names.values()}
-    sweep = replace(
-        sweep, trials=sweep.trials.rename(columns=names), summary=sweep.summary | {"space": space}
-    )
+    sweep = replace(sweep, trials=sweep.trials.rename(columns=names), summary=sweep.summary | {"space": space})
     assert leaderboard.widths_and_rate(sweep) == (([width], rate) if found else None)

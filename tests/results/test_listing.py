@@ -39,9 +39,7 @@ def test_interrupted_runs_and_sweeps_are_unfinished(tmp_path):
     assert found == [(False, "unfinished"), (True, "unfinished")]
 
 
-@pytest.mark.parametrize(
-    "content", [b"", b"[]", b"\xff", b'{"format": 1}', b'{"format": 1, "cv": 3, "metric": 1}']
-)
+@pytest.mark.parametrize("content", [b"", b"[]", b"\xff", b'{"format": 1}', b'{"format": 1, "cv": 3, "metric": 1}'])
 def test_a_damaged_run_does_not_hide_the_others(tmp_path, content):
     store(tmp_path / "whole")
     (store(tmp_path / "broken") / "summary.json").write_bytes(content)

@@ -47,11 +47,7 @@ def finish(written: Written, guess: Guess, habits: Habits, lenient: bool) -> Typ
         return Typed(column, written.as_read(content.gaps).array)
     missing = missing_words(content, habits.gaps)
     column = dataclasses.replace(column, spelling={"missing": missing})
-    return (
-        _categories(column, content)
-        if guess.kind == "category"
-        else Typed(column, written.as_read(missing).array)
-    )
+    return _categories(column, content) if guess.kind == "category" else Typed(column, written.as_read(missing).array)
 
 
 def _values(written: Written, column: Column, parsed: Parsed, habits: Habits, lenient: bool) -> Typed:
@@ -62,9 +58,7 @@ def _values(written: Written, column: Column, parsed: Parsed, habits: Habits, le
     if len(strays):
         found = stray_cells(written, kind, strays)
         if len(strays) == parsed.filled.sum():
-            raise InputError(
-                f"{written.cell(strays[0])}, and no cell that is a {kind}. Check the column’s name."
-            )
+            raise InputError(f"{written.cell(strays[0])}, and no cell that is a {kind}. Check the column’s name.")
         if not lenient:
             raise InputError(
                 f'{found}. Correct it, or pass --column "{name}={kind}" to read such cells as missing, '

@@ -69,9 +69,7 @@ def _text(path: Path, encoding: str, skipped: int) -> Iterator[TextIO]:
 
 def _lines(stream: TextIO, path: Path) -> Iterator[str]:
     while line := stream.readline(limits.LINE_CHARACTERS + 1):
-        limits.check_limit(
-            str(path), len(line), limits.LINE_CHARACTERS, "characters in a line", "Is it a table?"
-        )
+        limits.check_limit(str(path), len(line), limits.LINE_CHARACTERS, "characters in a line", "Is it a table?")
         yield line
 
 
@@ -101,9 +99,7 @@ def _encoding_of(path: Path) -> str:
     era = chardet.EncodingEra.MODERN_WEB
     encoding = chardet.detect(sample, encoding_era=era, prefer_superset=True, compat_names=False)["encoding"]
     if encoding is None:
-        raise InputError(
-            f"{path} is not CSV text, a workbook or Parquet. If it is text, name its --encoding."
-        )
+        raise InputError(f"{path} is not CSV text, a workbook or Parquet. If it is text, name its --encoding.")
     return encoding
 
 

@@ -47,7 +47,5 @@ def block_of(rows: Sequence[Row], width: int) -> pd.DataFrame:
 
 
 def block_of_columns(columns: list[pa.Array], lines: Sequence[int], fields: list[int] | int) -> pd.DataFrame:
-    block: dict[int | str, object] = {
-        place: pd.array(cells, dtype="str") for place, cells in enumerate(columns)
-    }
+    block: dict[int | str, object] = {place: pd.array(cells, dtype="str") for place, cells in enumerate(columns)}
     return pd.DataFrame(block | {FIELDS: fields}, index=pd.Index(lines), copy=False)

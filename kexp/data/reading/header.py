@@ -99,9 +99,7 @@ def find_layout(head: list[Row], header: bool | None, wanted: Collection[str], s
         return Layout([""] * body.width, [], titles, head[len(titles)].line, trailing)
 
     end = start + 1
-    while end < min(len(head), start + _MOST_HEADER_ROWS) and _continues_header(
-        head[end], head[end - 1], body
-    ):
+    while end < min(len(head), start + _MOST_HEADER_ROWS) and _continues_header(head[end], head[end - 1], body):
         end += 1
     if start and not _complete(head[start].cells, body) and _groups_columns(head[start - 1], head[start]):
         start -= 1
@@ -202,9 +200,7 @@ def _names_of(rows: list[Row], body: _Body, keys: set[str], source: str) -> list
 
 
 def _joined(rows: list[Row]) -> list[str]:
-    *upper, last = (
-        [" ".join(cell.split("\n")).strip(" \t\u00a0\ufeff") for cell in row.cells] for row in rows
-    )
+    *upper, last = ([" ".join(cell.split("\n")).strip(" \t\u00a0\ufeff") for cell in row.cells] for row in rows)
     # A merged cell leaves blanks to its right.
     for cells in upper:
         for place in range(1, len(cells)):

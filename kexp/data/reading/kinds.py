@@ -19,9 +19,7 @@ _THINGS = (
 )
 _ID_NAME = re.compile(rf"(.* )?(id|uuid|guid|identifier)|id .*|({_THINGS}) ?(id|no|nr|nbr|num|number|key)")
 # These name a row's place, or a measurement (NO is a gas), which gives itself away by repeating.
-_COUNTER_NAME = re.compile(
-    r"(s|sl|sr)? ?no|nr|#|index|idx|row ?(id|no|num|number|names)?|unnamed 0|index level 0"
-)
+_COUNTER_NAME = re.compile(r"(s|sl|sr)? ?no|nr|#|index|idx|row ?(id|no|num|number|names)?|unnamed 0|index level 0")
 
 NO_VALUES = "no values"
 
@@ -97,10 +95,7 @@ def _identifies(name: str, column: Distinct) -> bool:
         return False  # has_id
     if _ID_NAME.fullmatch(_words(name)):
         return True
-    measured = (
-        sample.str.fullmatch(r"-?\d+[.,]\d*[1-9]\d*").any()
-        or sample.str.fullmatch(r"\d{4}-\d\d-\d\d.*").all()
-    )
+    measured = sample.str.fullmatch(r"-?\d+[.,]\d*[1-9]\d*").any() or sample.str.fullmatch(r"\d{4}-\d\d-\d\d.*").all()
     return not measured and len(counts) > counts.sum() / 2
 
 

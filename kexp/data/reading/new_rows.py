@@ -41,9 +41,7 @@ def read_like(
     wanted = [column.name for column in columns]
     cells = open_cells(source, reading, wanted, new_rows=True)
     names = (
-        cells.names([*wanted, *keep])
-        if cells.header is not None
-        else _by_position(cells, wanted, keep, file_columns)
+        cells.names([*wanted, *keep]) if cells.header is not None else _by_position(cells, wanted, keep, file_columns)
     )
     places = _places(wanted, names, cells.origin.name)
     kept = _places(keep, names, cells.origin.name)
@@ -100,14 +98,8 @@ class _Reader:
 
     def read(self, chunk: list[Written]) -> dict[str, Any]:
         pairs = list(zip(self.columns, chunk, strict=True))
-        parsed = {
-            column.name: self._parse(column, cells.cells)
-            for column, cells in pairs
-            if column.kind in SETTINGS
-        }
-        self.ways |= {
-            name: found.proven for name, found in parsed.items() if found.proven and name not in self.ways
-        }
+        parsed = {column.name: self._parse(column, cells.cells) for column, cells in pairs if column.kind in SETTINGS}
+        self.ways |= {name: found.proven for name, found in parsed.items() if found.proven and name not in self.ways}
         proven = set(self.ways.values())
         # Once a column shows that this file is spelled otherwise, the training file settles nothing.
         changed = {

@@ -41,10 +41,7 @@ def parse_plain(values: pd.Series, given: str | None) -> Parsed | None:
 def _bare_numbers(text: pa.Array, given: str | None) -> Parsed | None:
     # A cast that fails is slow, so the first cells are tried by pattern.
     start = text[:200].drop_null()
-    if (
-        not _all(start, r"^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$")
-        or (way := _plain_way(text, start, given)) is None
-    ):
+    if not _all(start, r"^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$") or (way := _plain_way(text, start, given)) is None:
         return None
     try:
         floats = pc.cast(pc.replace_substring(text, ",", ".") if way == "comma" else text, pa.float64())
@@ -89,8 +86,7 @@ def parts_of(labels: pd.Series, pattern: str) -> pd.DataFrame:
     """A column for each named group, blank where a label does not match."""
     parts = pc.extract_regex(pa.chunked_array(pa.array(labels)).combine_chunks(), pattern)
     columns = {
-        field.name: pd.Series(part, dtype="str")
-        for field, part in zip(parts.type, parts.flatten(), strict=True)
+        field.name: pd.Series(part, dtype="str") for field, part in zip(parts.type, parts.flatten(), strict=True)
     }
     return pd.DataFrame(columns).fillna("")
 

@@ -62,9 +62,7 @@ def _differ(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray(pd.notna(first) & pd.notna(second) & (first != second))
 
 
-def _best(
-    ways: Mapping[str, NDArray[Any]], counts: NDArray[np.intp], given: str | None
-) -> dict[str, NDArray[Any]]:
+def _best(ways: Mapping[str, NDArray[Any]], counts: NDArray[np.intp], given: str | None) -> dict[str, NDArray[Any]]:
     read = {way: counts[pd.notna(values)].sum() for way, values in ways.items()}
     leader = max(read, key=lambda way: (read[way], way == given))
     if all(np.array_equal(values, ways[leader], equal_nan=True) for values in ways.values()):

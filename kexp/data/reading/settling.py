@@ -52,9 +52,7 @@ def settle(written: Written, parsed: Parsed, proven: Collection[str]) -> str:
     if len(others) == 1 and not len(parsed.strays(others[0])) > len(parsed.strays()):
         return others[0]
     # 1.234 means what it does to a program, unless something hints at a country of decimal commas.
-    if parsed.style.get("marks") == "." and not (
-        "comma" in proven or unit == "€" or written.origin.separator == ";"
-    ):
+    if parsed.style.get("marks") == "." and not ("comma" in proven or unit == "€" or written.origin.separator == ";"):
         return "point"
     raise _ambiguous(written, parsed)
 
@@ -64,8 +62,7 @@ def _ambiguous(written: Written, parsed: Parsed) -> InputError:
     flag = "--decimal" if "point" in parsed.ways else "--date-order"
     choices = [f"{flag} {way} for {_shown(values[position])}" for way, values in parsed.ways.items()]
     return InputError(
-        f"{written.cell(position)}, which is ambiguous, and nothing else settles it. "
-        f"Pass {', or '.join(choices)}."
+        f"{written.cell(position)}, which is ambiguous, and nothing else settles it. Pass {', or '.join(choices)}."
     )
 
 

@@ -104,9 +104,7 @@ def _frame_cells(frame: pd.DataFrame, wanted: Collection[str]) -> Cells:
     levels = [level for level in frame.index.names if level is not None and level not in frame.columns]
     asked = [level for level in levels if folded(level) in map(folded, wanted)]
     notes = tuple(
-        f'Left out the index "{level}"; reset_index() makes it a column.'
-        for level in levels
-        if level not in asked
+        f'Left out the index "{level}"; reset_index() makes it a column.' for level in levels if level not in asked
     )
     frame = frame.reset_index(asked) if asked else frame
     header = [_name_of(label) for label in frame.columns]

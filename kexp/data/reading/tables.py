@@ -39,9 +39,7 @@ def read_table(
     gathered = gather(cells, as_text, reading.decimal, aside)
     columns = [Written(name, values, cells.origin) for name, (values, _) in zip(names, gathered, strict=True)]
     guesses = [
-        as_asked(values, asked[place], reading)
-        if place in asked
-        else guess_kind(names[place], values, plain, reading)
+        as_asked(values, asked[place], reading) if place in asked else guess_kind(names[place], values, plain, reading)
         for place, (values, plain) in enumerate(gathered)
     ]
 
@@ -59,15 +57,11 @@ def read_table(
         except InputError:
             if place not in ignored:
                 raise
-            typed.append(
-                Typed(Column(written.name, "text", "left out, and not read"), written.as_read().array)
-            )
+            typed.append(Typed(Column(written.name, "text", "left out, and not read"), written.as_read().array))
 
     frame = pd.DataFrame({one.column.name: one.values for one in typed}, copy=False)
     notes += [note for one in typed for note in one.notes]
-    return Table(
-        frame, tuple(one.column for one in typed), cells.origin.name, fingerprint(source), tuple(notes)
-    )
+    return Table(frame, tuple(one.column for one in typed), cells.origin.name, fingerprint(source), tuple(notes))
 
 
 def retype(table: Table, name: str, kind: ColumnKind, reading: Reading = _DEFAULTS) -> Table:
@@ -107,8 +101,6 @@ def _asked_kinds(reading: Reading, names: list[str], source: str) -> dict[int, C
         if place is None:
             raise not_found("column", str(name), names, source)
         if kind not in get_args(ColumnKind):
-            raise InputError(
-                f"--column {name}={kind} names no kind; expected one of {listed(get_args(ColumnKind))}."
-            )
+            raise InputError(f"--column {name}={kind} names no kind; expected one of {listed(get_args(ColumnKind))}.")
         asked[place] = cast(ColumnKind, kind)
     return asked

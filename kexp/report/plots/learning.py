@@ -43,9 +43,7 @@ def training(record: Record) -> Plot:
         (trained,) = axes.plot(means[name], color=ORANGE, linewidth=1.3, marker=marker)
         (validated,) = axes.plot(means[f"val_{name}"], color=BLUE, linewidth=1.3, marker=marker)
         best = axes.axvline(record.best_epoch, color=GREY, linewidth=1, linestyle=":")
-        plot.key(
-            [(trained, "training"), (validated, "validation"), (best, f"best epoch {record.best_epoch:,}")]
-        )
+        plot.key([(trained, "training"), (validated, "validation"), (best, f"best epoch {record.best_epoch:,}")])
     return plot
 
 
@@ -61,9 +59,7 @@ def comparison(comparison: Comparison) -> Plot:
         for place, (name, record) in enumerate(records.items()):
             colour = COLOURS[place] if place < len(COLOURS) else FAINT
             mean, best = record.curve[monitor].loc[first:], [record.best_epoch - first]
-            (line,) = axes.plot(
-                mean, "o-", markevery=best, mec="white", color=colour, zorder=2 + 1 / (1 + place)
-            )
+            (line,) = axes.plot(mean, "o-", markevery=best, mec="white", color=colour, zorder=2 + 1 / (1 + place))
             key.append((line, shorten(name, 50)))
         plot.key(key[: len(COLOURS)], columns=1)
     return plot

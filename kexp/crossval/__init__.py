@@ -1,0 +1,1 @@
+"""One cross-validation, from a checked table and builder to a `Run`."""

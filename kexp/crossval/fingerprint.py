@@ -1,0 +1,113 @@
+"""What finished work depends on, so that a run or sweep is only ever resumed by its equal."""
+
+import dataclasses
+import functools
+import hashlib
+import inspect
+from collections.abc import Iterator, Mapping
+from types import CodeType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kexp.crossval.study import Study
+from kexp.errors import is_users
+from kexp.results.folder import plain
+from kexp.settings import Settings
+
+# These change how long work takes or how it is shown, and no fold's numbers.
+FREE_TO_CHANGE = ("jobs", "skip", "time_limit", "baselines", "test_data")
+
+
+def settings_used(study: Study) -> dict[str, Any]:
+    settings = {field.name: getattr(study.settings, field.name) for field in dataclasses.fields(Settings)}
+    if isinstance(settings["test_data"], pd.DataFrame | tuple):
+        settings["test_data"] = type(settings["test_data"]).__name__
+    batch_size = study.hyperparameters.get("batch_size", study.trainer.batch_size)
+    return dict(plain(settings | {"epochs": study.epochs, "batch_size": batch_size}))
+
+
+def folds_digest(study: Study) -> str:
+    digest = hashlib.sha256()
+    for fold in study.split.folds:
+        for side in (fold.train, fold.validation):
+            digest.update(study.sample.rows[side].astype("<i8").tobytes() + b"|")
+    return digest.hexdigest()
+
+
+def identity(study: Study) -> dict[str, Any]:
+    sample, recipe = study.sample, study.recipe
+    settings = {name: value for name, value in settings_used(study).items() if name not in FREE_TO_CHANGE}
+    return {
+        "the data": digest_of(sample.features, sample.truth, sample.weights),
+        "the builder": digest_of(recipe.build),
+        "the callbacks": digest_of(recipe.callbacks),
+        "the folds": folds_digest(study),
+        **settings,
+    }
+
+
+def changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Each difference between two identities in words. A setting that a later version added is none."""
+    changed = [name for name in now if name in before and before[name] != now[name]]
+    return [name if name.startswith("the ") else f"{name} ({before[name]} then, {now[name]} now)" for name in changed]
+
+
+def digest_of(*things: Any) -> str:
+    """A hash of values and of the user's code, with all that it refers to. Comments and layout do not count."""
+    digest = hashlib.sha256()
+    for part in _parts(things, seen={}):
+        digest.update(part if isinstance(part, bytes) else f"{part!r},".encode())
+    return digest.hexdigest()
+
+
+def _parts(thing: Any, seen: dict[int, Any]) -> Iterator[Any]:
+    if isinstance(thing, str | bytes | int | float | np.generic | None):
+        yield thing
+    elif isinstance(thing, pd.DataFrame):
+        yield from (list(thing.columns), pd.util.hash_pandas_object(thing, index=False).to_numpy().tobytes())
+    elif isinstance(thing, np.ndarray) and thing.dtype != object:
+        yield from (thing.shape, hashlib.sha256(np.ascontiguousarray(thing).data).digest())
+    elif id(thing) not in seen:
+        seen[id(thing)] = thing  # held, so that its id is not given to another
+        for item in _contents(thing):
+            yield from _parts(item, seen)
+
+
+def _contents(thing: Any) -> list[Any]:
+    if isinstance(thing, Mapping):
+        return [part for item in thing.items() for part in item]
+    if isinstance(thing, list | tuple | set | frozenset):
+        return sorted(map(repr, thing)) if isinstance(thing, set | frozenset) else list(thing)
+    if isinstance(thing, CodeType):
+        return [thing.co_code, *thing.co_names, *thing.co_consts]
+    if isinstance(thing, functools.partial):
+        return [thing.func, thing.args, thing.keywords]
+    if inspect.ismethod(thing):
+        return [thing.__func__, thing.__self__]
+    if inspect.isfunction(thing) and is_users(thing.__code__.co_filename):
+        return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *_referred_to(thing)]
+    if inspect.isclass(thing):
+        methods = [m for m in vars(thing).values() if inspect.isfunction(m) and is_users(m.__code__.co_filename)]
+        return [thing.__name__, *methods, *thing.__bases__]
+    if inspect.isroutine(thing) or inspect.ismodule(thing):
+        return [thing.__name__]
+    public = {name: value for name, value in getattr(thing, "__dict__", {}).items() if name[0] != "_"}
+    return [type(thing), public]
+
+
+def _referred_to(function: Any) -> list[Any]:
+    """Its closure, the globals that it names, and what it names inside the user's own modules."""
+    names = list(_names(function.__code__))
+    found = [cell.cell_contents for cell in function.__closure__ or ()]
+    found += [function.__globals__[name] for name in names if name in function.__globals__]
+    modules = [m for m in found if inspect.ismodule(m) and is_users(getattr(m, "__file__", None) or "<frozen")]
+    return found + [vars(module)[name] for module in modules for name in names if name in vars(module)]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)

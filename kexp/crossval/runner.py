@@ -1,0 +1,120 @@
+"""The order of a run: train the folds, score them, make the final model, and test it once."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kexp.crossval.baselines import baseline_values
+from kexp.crossval.fingerprint import identity
+from kexp.crossval.folds import Crew, epochs_within
+from kexp.crossval.outcomes import Outcome, examine
+from kexp.crossval.record import Findings
+from kexp.crossval.study import Study
+from kexp.crossval.unfinished import FoldStore
+from kexp.errors import listed
+from kexp.predictor import Network, Predictor
+from kexp.report.progress import Display
+from kexp.results import curves
+from kexp.run import Run
+from kexp.training.builder import Built
+from kexp.training.callbacks import Script
+from kexp.training.recorder import Trained
+from kexp.training.saving import why_unloadable
+
+
+def announce(study: Study, built: Built, display: Display) -> None:
+    """Say what was decided about the table and the model, before any time is spent on them."""
+    for note in (*study.sample.notes, *study.split.notes):
+        display.note(note)
+    if study.recipe.build is not None and (problem := why_unloadable(built.model)):
+        display.warn(problem)
+
+
+def cross_validate(study: Study, display: Display, begun: float, folder: Path | None = None) -> Run:
+    """`folder`, if given, keeps each fold as it finishes and supplies those that are already there."""
+    crew = _crew(study, display, begun)
+    study, folds = crew.study, study.split.folds
+    store = FoldStore.open(folder, identity(study)) if folder else None
+    training = time.monotonic()
+    with display.training(len(folds), study.epochs, study.monitor.name):
+        trained = crew.run(partial(crew.train_fold, fold, store) for fold in folds)
+        training = time.monotonic() - training
+        monitored, mode = [each.history[study.monitor.name] for each in trained], study.monitor.mode
+        best_epoch = curves.best_epoch(curves.stack(monitored).mean(axis=0), mode)
+        scored = curves.scoring_epochs(monitored, [fold.repeat for fold in folds], mode)
+        jobs: list[Callable[[], Any]] = [
+            partial(_refit, crew, trained, best_epoch),
+            *(partial(examine, crew, *each) for each in zip(folds, trained, scored, strict=True)),
+            *(partial(_baselines, crew, fold) for fold in folds),
+        ]
+        refitted, *rest = crew.run(jobs)
+    outcomes, baselines = rest[: len(folds)], rest[len(folds) :]
+    if study.settings.baselines and not all(baselines):
+        display.warn("The time limit left no time for the linear and boosted-tree baselines.")
+        baselines = [{} for _ in folds]
+    _warn_of_stalls(study, outcomes, display)
+
+    findings = Findings(study, outcomes, baselines)
+    networks = [refitted] if refitted else [outcome.network for outcome in outcomes]
+    file_columns = [column["name"] for column in study.sample.roles]
+    predictor = Predictor(networks, study.target, findings.threshold, study.sample.columns, file_columns)
+    test = study.split.test
+    test_values = predictor.values(study.sample.features.take(test, axis=0)) if len(test) else None
+    facts = {
+        "best_epoch": best_epoch,
+        "final": "refit" if refitted else "ensemble",
+        "notes": display.notes,
+        "warnings": display.warnings,
+        "seconds": {"total": time.monotonic() - begun, "training": training},
+    }
+    return Run.of(findings.record(networks[0].model, test_values, facts), lambda: predictor)
+
+
+def _crew(study: Study, display: Display, begun: float) -> Crew:
+    limit = study.settings.time_limit
+    if limit is None:
+        return Crew(study, display)
+    epochs = epochs_within(study, begun + limit - time.monotonic()) if study.epochs > 3 else study.epochs
+    if epochs < study.epochs:
+        display.note(f"The time limit allows {epochs} of {study.epochs} epochs; --epochs {epochs} repeats this run.")
+    return Crew(replace(study, epochs=epochs), display, deadline=begun + limit)
+
+
+def _refit(crew: Crew, folds: Sequence[Trained], epochs: int) -> Network | None:
+    """A model trained on all training rows, unless the fold models are to predict together."""
+    study, settings = crew.study, crew.study.settings
+    final = settings.final or ("ensemble" if study.recipe.build is None else "refit")
+    # Under --time the early folds have seen only stale rows.
+    if final == "ensemble" and settings.time is None:
+        return None
+    validation = [name for name in folds[0].history if name.startswith("val_")]
+    script = Script(
+        rates=np.median(curves.stack(fold.rates for fold in folds), axis=0).tolist() if folds[0].rates else [],
+        validation={n: curves.stack(f.history[n] for f in folds).mean(axis=0).tolist() for n in validation},
+    )
+    member, encoded = (
+        replace(study.member(study.whole), stop_at=epochs, script=script),
+        study.encode(study.whole),
+    )
+    model = study.trainer.restore(member, crew.train(member, encoded.rows).final)
+    return Network(encoded.encoder, model, study.trainer.head, encoded.class_weights)
+
+
+def _baselines(crew: Crew, fold: Any) -> dict[str, Any]:
+    wanted = crew.study.settings.baselines and time.monotonic() < crew.deadline
+    return baseline_values(crew.study, fold) if wanted else {}
+
+
+def _warn_of_stalls(study: Study, outcomes: Sequence[Outcome], display: Display) -> None:
+    for cause in dict.fromkeys(outcome.stalled for outcome in outcomes if outcome.stalled):
+        names = [study.member(outcome.fold).name for outcome in outcomes if outcome.stalled == cause]
+        stays = "They stay" if len(names) > 1 else "It stays"
+        display.warn(
+            f"{listed(names).capitalize()} did not beat the constant baseline. Likely cause: {cause}. "
+            f"{stays} in every average."
+        )

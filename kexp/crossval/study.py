@@ -1,0 +1,194 @@
+"""A task once it has been checked: its rows, folds and inputs, and the trainer for its builder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kexp import models
+from kexp.data.encoding import Encoder, Layout, plan_layout
+from kexp.data.leaks import check_leaks
+from kexp.data.sample import Sample
+from kexp.data.splits import Fold, Split, split_rows
+from kexp.data.target import Target, describe_target
+from kexp.data.weights import check_class_settings, class_weights
+from kexp.errors import InputError
+from kexp.results.scores import Truth
+from kexp.settings import Settings
+from kexp.training.builder import Builder, Built, Shape
+from kexp.training.callbacks import Callbacks
+from kexp.training.head import Head, implied_kind, read_head
+from kexp.training.hyperparameters import Values, check_fixed, space_of
+from kexp.training.metrics import Monitor, choose_monitor
+from kexp.training.rows import Array, Positions, Rows
+from kexp.training.trainer import Member, Trainer
+
+USUAL_EPOCHS, USUAL_BATCH_SIZE = 100, 32
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a task is, apart from its table. With no `build`, the model is the built-in one."""
+
+    name: str
+    settings: Settings
+    build: Any = None
+    callbacks: Callbacks = ()
+    splitter: Any = None
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The rows of one fold or refit, with what was fitted on its training rows to make them."""
+
+    rows: Rows
+    encoder: Encoder
+    class_weights: Array | None
+
+
+@dataclass(frozen=True)
+class Study:
+    """Everything that a fold needs, in this process or another. `hyperparameters` are those in use."""
+
+    recipe: Recipe
+    sample: Sample
+    truth: Truth
+    split: Split
+    layout: Layout
+    trainer: Trainer
+    epochs: int
+    hyperparameters: Values
+    space: Sequence[Mapping[str, Any]] = ()
+    engine_reason: str | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.recipe.settings
+
+    @property
+    def target(self) -> Target:
+        return self.truth.target
+
+    @property
+    def monitor(self) -> Monitor:
+        return self.trainer.monitor
+
+    @property
+    def whole(self) -> Fold:
+        """All training rows, as the fold of a refit."""
+        return Fold(repeat=0, number=0, train=self.split.train, validation=self.split.train[:0])
+
+    @property
+    def metric(self) -> str:
+        """The error by which runs are ranked and columns matter."""
+        if self.target.kind != "regression":
+            return "log_loss"
+        return "mae" if self.monitor.name.lower() in ("val_mae", "val_mean_absolute_error") else "rmse"
+
+    def with_settings(self, **changed: Any) -> "Study":
+        """For settings that leave the rows, folds and model as they are."""
+        return replace(self, recipe=replace(self.recipe, settings=replace(self.settings, **changed)))
+
+    def member(self, fold: Fold) -> Member:
+        """The seed belongs to the fold, so no result depends on which thread or process ran it."""
+        name = f"fold {fold.number}" if fold.number else "the refit"
+        if fold.number and self.split.folds[-1].repeat > 1:
+            name = f"repeat {fold.repeat} {name}"
+        seed = np.random.SeedSequence([self.settings.seed, fold.repeat, fold.number]).generate_state(1)[0]
+        folder = Path(name.removeprefix("the ").replace(" ", "_"))
+        return Member(name, self.hyperparameters, int(seed) // 2, self.epochs, folder)
+
+    def encode(self, fold: Fold) -> Encoded:
+        """The non-test rows, encoded by what the fold's training rows alone have shown."""
+        used, truth = self.split.train, self.truth.take(self.split.train)
+        train, validation = np.searchsorted(used, fold.train), np.searchsorted(used, fold.validation)
+        encoder = self.layout.fit(self.sample.features, fold.train)
+        by_class = class_weights(self.settings.class_weight, self.target, self.truth.y[fold.train])
+        weights = None if truth.weights is None else truth.weights.astype("float32")
+        if by_class is not None:
+            weights = np.ones(len(used), dtype="float32") if weights is None else weights
+            weights[train] *= by_class[truth.y[train]]
+        x, y = self.inputs(encoder, used), self.trainer.head.labels(truth.y)
+        return Encoded(Rows(x, y, weights, train, validation), encoder, by_class)
+
+    def inputs(self, encoder: Encoder, positions: Positions) -> Array:
+        """Encoded a block at a time, so that a large table is never copied whole."""
+        x = np.empty((len(positions), *self.layout.shape), dtype="float32")
+        for start in range(0, len(positions), 2**16):
+            block = slice(start, start + 2**16)
+            x[block] = encoder.transform(self.sample.features.take(positions[block], axis=0))
+        return x
+
+    def trying(self, values: Values, monitor: Monitor | None = None) -> tuple["Study", Built]:
+        """This study with the builder's model for these values checked against the data, and that model."""
+        fold, settings = self.split.folds[0], self.settings
+        built = self.trainer.builder.build(values, seed=0)
+        encoded = self.encode(fold).rows
+        size = len(self.target.classes) if self.target.kind == "binary" else self.target.outputs
+        head = read_head(built.model, self.target.kind, size, encoded.x[encoded.train[:64]])
+        rows = replace(encoded, y=head.labels(self.truth.y[self.split.train]))
+        study = replace(self, hyperparameters={**values, **built.hyperparameters})
+        trainer = replace(self.trainer, head=head, engine=settings.engine)
+        probe = trainer.prepared(study.member(fold), rows)
+        _check_afresh(built, probe)
+        has_callbacks = bool(self.recipe.callbacks)
+        monitor = monitor or choose_monitor(probe.model, head.kind, settings.monitor, settings.mode, has_callbacks)
+        trainer, reason = replace(trainer, monitor=monitor).settle_engine(probe, rows)
+        return replace(study, trainer=trainer, engine_reason=reason), built
+
+
+def choose_target(recipe: Recipe, sample: Sample) -> Target:
+    """The kind of task comes from the settings, or else the builder's loss, or else the target itself."""
+    settings = recipe.settings
+    kind = settings.kind
+    if kind is None and recipe.build is not None:
+        layout = plan_layout(sample, np.arange(len(sample)), settings.scale)
+        builder = Builder(recipe.build, _shape(layout, describe_target(sample), len(sample)))
+        kind = implied_kind(builder.build(settings.hyperparameters, seed=0, weights=False).model)
+    target = describe_target(sample, kind, settings.positive)
+    check_class_settings(settings, target)
+    return target
+
+
+def plan_study(recipe: Recipe, sample: Sample, target: Target) -> tuple[Study, Built]:
+    """Split the rows and try the builder on them, so that every mistake shows before any training."""
+    settings = recipe.settings
+    split = split_rows(sample, target, settings, recipe.splitter)
+    check_leaks(sample, target, split.train, settings)
+    layout = plan_layout(sample, split.train, settings.scale)
+    shape = _shape(layout, target, len(split.train))
+    epochs, batch_size = USUAL_EPOCHS, USUAL_BATCH_SIZE
+    if recipe.build is None:
+        epochs, batch_size = models.plan(shape.rows, int(np.prod(shape.row)), shape.outputs)
+    # The head and the monitor are provisional until a model has been tried.
+    trainer = Trainer(
+        Builder(models.build if recipe.build is None else recipe.build, shape),
+        Head(target.kind, target.outputs),
+        Monitor("val_loss", "min"),
+        settings.batch_size or batch_size,
+        recipe.callbacks,
+    )
+    truth = Truth(target, target.encode(sample.truth), sample.weights)
+    draft = Study(recipe, sample, truth, split, layout, trainer, settings.epochs or epochs, {})
+    study, built = draft.trying(settings.hyperparameters)
+    check_fixed(settings.hyperparameters, built.hp)
+    return replace(study, space=space_of(built.hp, settings.hyperparameters)), built
+
+
+def _shape(layout: Layout, target: Target, rows: int) -> Shape:
+    numbers = int(np.prod(layout.array_shape)) if layout.array_shape else len(layout.measured)
+    return Shape(layout.shape, target.outputs, len(target.classes), target.kind, numbers, rows)
+
+
+def _check_afresh(first: Built, second: Built) -> None:
+    def learning(built: Built) -> set[int]:
+        return {id(built.model.optimizer), *map(id, built.model.trainable_weights)}
+
+    if learning(first) & learning(second):
+        raise InputError(
+            "the builder returns the same layers or optimizer each time, so a fold would start from what "
+            "another had learned. Create the model and its optimizer inside the builder."
+        )

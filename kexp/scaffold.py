@@ -1,0 +1,69 @@
+"""`kexp new`: a first experiment file for a table."""
+
+import json
+import os
+from pathlib import Path
+
+from kexp.data.sample import load_sample
+from kexp.data.target import describe_target
+from kexp.errors import InputError
+from kexp.settings import Settings
+
+TEMPLATE = """\
+from pathlib import Path
+
+import keras
+from keras import layers
+
+import kexp
+
+DATA = Path(__file__).parent / {data}
+
+
+def build(hp):
+    width = hp.Int("width", 16, 256, step=2, sampling="log", default=64)
+    rate = hp.Float("learning_rate", 1e-4, 1e-1, sampling="log", default=1e-3)
+    model = keras.Sequential(
+        [
+            layers.Dense(width, activation="relu"),
+            layers.Dense(width, activation="relu"),
+{head}
+        ]
+    )
+    model.compile(optimizer=keras.optimizers.Adam(rate), loss="{loss}", metrics=["{metric}"])
+    return model
+
+
+task = kexp.Task(DATA, target={target}, build=build, folds=5, epochs=100, batch_size=32)
+"""
+
+
+def write_experiment(name: str, data: Path, target: str) -> Path:
+    path = Path(name) if name.endswith(".py") else Path("experiments", f"{name}.py")
+    if path.exists():
+        raise InputError(f"{path} already exists, and is never overwritten. Choose another name.")
+    sample = load_sample(data, Settings(target=target))
+    found = describe_target(sample)
+    if found.kind == "regression":
+        truth = sample.truth.iloc[:, 0]
+        scaling = f"layers.Rescaling({truth.std():.1g}, offset={truth.mean():.1g}),  # to the target's size"
+        head, loss, metric = ["layers.Dense(1),", scaling], "mse", "mae"
+    elif found.kind == "binary":
+        head, loss, metric = ['layers.Dense(1, activation="sigmoid"),'], "binary_crossentropy", "accuracy"
+    else:
+        softmax = f'layers.Dense({found.outputs}, activation="softmax"),'
+        head, loss, metric = [softmax], "sparse_categorical_crossentropy", "accuracy"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    source = TEMPLATE.format(
+        data=_quoted(Path(os.path.relpath(data.resolve(), path.parent.resolve())).as_posix()),
+        target=_quoted(found.names[0]),
+        head="\n".join(" " * 12 + line for line in head),
+        loss=loss,
+        metric=metric,
+    )
+    path.write_text(source, encoding="utf-8")
+    return path
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

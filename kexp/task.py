@@ -1,0 +1,107 @@
+"""`Task`: a table and a builder, and the two things to do with them."""
+
+import dataclasses
+import shutil
+import tempfile
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kexp.data.sample import load_sample
+from kexp.report.progress import Display
+from kexp.results.folder import JOURNAL, claimed_for_run, locked
+from kexp.settings import Search, Settings
+from kexp.startup import cores, load_keras
+
+if TYPE_CHECKING:
+    from kexp.crossval.study import Study
+    from kexp.run import Run
+    from kexp.sweep import Sweep
+
+
+@dataclass(frozen=True, eq=False)
+class Task(Settings):
+    """A table, a Keras builder and the settings of their cross-validation.
+
+    `data` is a path, a DataFrame, an `(x, y)` pair of arrays, or a function that returns one of these.
+    `build` returns a compiled model; without it, the built-in model is used.
+    `splitter` is a scikit-learn splitter that takes the place of `folds`.
+    """
+
+    data: Any = field(repr=False)
+    _: dataclasses.KW_ONLY
+    build: Any = None
+    callbacks: Sequence[Any] | Callable[[], Sequence[Any]] = ()
+    splitter: Any = None
+    name: str | None = None
+    command: str | None = None
+
+    def cross_validate(self, out: str | Path | None = None, *, verbose: bool = False) -> "Run":
+        """Cross-validate, train the final model, and score it once on the test rows.
+
+        Nothing is written unless `out` names a folder. An interrupted run goes on from the folds in it.
+        """
+        begun, display, folder = time.monotonic(), Display(verbose), None if out is None else Path(out)
+        with claimed_for_run(folder) if folder else nullcontext():
+            study = self._study(display)
+            from kexp.crossval.runner import cross_validate
+
+            run = cross_validate(study, display, begun, folder)
+            if folder:
+                run.write_into(folder)
+        return run
+
+    def tune(
+        self,
+        trials: int | None = None,
+        out: str | Path | None = None,
+        *,
+        verbose: bool = False,
+        **search: Any,
+    ) -> "Sweep":
+        """Search the builder's hyperparameters; `search`, `prune` and `nested` are as in `kexp tune`.
+
+        Nothing is kept on disk unless `out` names a folder. The same `out` resumes or extends the sweep.
+        """
+        from kexp.tuning.workers import started_workers
+
+        begun, display, how = time.monotonic(), Display(verbose), Search(trials=trials, **search)
+        folder = Path(tempfile.mkdtemp(prefix="kexp-") if out is None else out)
+        with ExitStack() as cleanup:
+            if out is None:
+                cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            with (
+                locked(folder, JOURNAL),
+                started_workers(min(self.jobs or cores(), trials or 1000)) as workers,
+            ):
+                study = self._study(display)
+                from kexp.tuning.sweeper import tune
+
+                sweep = tune(study, how, workers, folder, display, begun)
+            # A sweep with no folder of its own keeps its histories in the temporary one while it lives.
+            weakref.finalize(sweep, cleanup.pop_all().close)
+        return sweep
+
+    @property
+    def title(self) -> str:
+        """The name given, or else that of the data's file or function."""
+        if isinstance(self.data, str | Path):
+            return self.name or Path(self.data).name.split(".")[0]
+        return self.name or str(getattr(self.data, "__name__", "task"))
+
+    def _study(self, display: Display) -> "Study":
+        """Read, then split and check. Keras comes in between, so a mistake in the table shows at once."""
+        settings = Settings(**{each.name: getattr(self, each.name) for each in dataclasses.fields(Settings)})
+        sample = load_sample(self.data, settings)
+        load_keras()
+        from kexp.crossval.runner import announce
+        from kexp.crossval.study import Recipe, choose_target, plan_study
+
+        recipe = Recipe(self.title, settings, self.build, self.callbacks, self.splitter, self.command)
+        study, built = plan_study(recipe, sample, choose_target(recipe, sample))
+        announce(study, built, display)
+        return study

@@ -1,0 +1,74 @@
+"""Models as `.keras` files, which are opened without running any code that they hold."""
+
+import re
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import keras
+
+from kexp.errors import InputError, described
+from kexp.results.folder import damaged
+from kexp.training.programs import stock_config
+
+CUSTOMISABLE = (keras.Layer, keras.Regularizer, keras.Initializer, keras.constraints.Constraint)
+ADVICE = (
+    "A Lambda or local function cannot be reloaded: use a Layer subclass with get_config, "
+    "or a function marked @keras.saving.register_keras_serializable()."
+)
+
+
+def save_model(model: keras.Model, path: Path) -> None:
+    """A model that Keras cannot describe leaves its weights instead."""
+    with warnings.catch_warnings(action="ignore"):
+        # A custom loss or metric would keep plain Keras from opening the file, and predicting needs neither.
+        compiled, model.compiled = model.compiled, stock_config(model) is not None
+        if model.compiled and not model.optimizer.built:
+            model.optimizer.build(model.trainable_variables)
+        try:
+            model.save(path)
+        except (TypeError, ValueError, NotImplementedError):
+            path.unlink(missing_ok=True)
+            model.save_weights(path.with_suffix(".weights.h5"))
+        finally:
+            model.compiled = compiled
+
+
+def load_model(path: Path) -> keras.Model:
+    if path.with_suffix(".weights.h5").exists():
+        raise InputError(f"Keras could not save the model of {path.parent}, only its weights. {ADVICE}")
+    defined = {kind.__name__: kind for base in CUSTOMISABLE for kind in _custom_subclasses(base)}
+    try:
+        return keras.saving.load_model(path, custom_objects=defined, compile=False, safe_mode=True)
+    except Exception as error:
+        if re.search("safe_mode|unsafe", str(error)):
+            raise InputError(f"{path} holds Python code, which kexp does not run. {ADVICE}") from None
+        if missing := re.findall(r"Could not (?:locate|deserialize) (?:class|function) '(.+?)'", str(error)):
+            raise InputError(
+                f"{path} uses the custom object {missing[-1]}. Import the module that defines it first "
+                f"(kexp predict --import FILE). {ADVICE}"
+            ) from None
+        raise damaged(path, ValueError(described(error))) from None
+
+
+def why_unloadable(model: keras.Model) -> str | None:
+    """Found by saving and loading it, unless it is made of Keras's own parts."""
+    if stock_config(model):
+        return None
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.keras")
+        try:
+            save_model(model, path)
+            load_model(path)
+        except InputError:
+            return f"This model will train, and predict in this process, but its saved file will not load. {ADVICE}"
+    return None
+
+
+def _custom_subclasses(base: type) -> Iterator[type]:
+    """Classes that the program has itself defined or imported. Those defined last come last, and so win."""
+    for kind in base.__subclasses__():
+        if not kind.__module__.startswith("keras."):
+            yield kind
+        yield from _custom_subclasses(kind)

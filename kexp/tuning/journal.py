@@ -1,0 +1,109 @@
+"""A sweep's memory: an append-only file of what was proposed and how it ended, replayed to resume."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kexp.crossval.fingerprint import changes
+from kexp.errors import InputError, listed
+from kexp.results.folder import FORMAT, JOURNAL, check_format, damaged, plain
+from kexp.tuning.trial import Proposal, Result
+
+OWN_COLUMNS = ("trial", "status", "score", "best_epoch", "epochs", "finished", "seconds", "reason")
+
+
+class Journal:
+    """`events` are proposals and (trial, result) pairs in the order they happened. `clock` is the time spent."""
+
+    def __init__(self, folder: Path, identity: Mapping[str, Any]) -> None:
+        self._path = folder / JOURNAL
+        self.events: list[Proposal | tuple[int, Result]] = []
+        self.trials: dict[int, Proposal] = {}
+        self.results: dict[int, Result] = {}
+        self.proposals, self.clock = 0, 0.0
+        header, *entries = self._read() or [{}]
+        # A sweep in which nothing ever worked holds nothing to lose, and its builder has probably been mended.
+        if not any(entry.get("result", {}).get("cost") is not None for entry in entries):
+            self._path.unlink(missing_ok=True)
+            self._append({"format": FORMAT, "identity": identity})
+            return
+        check_format(self._path, header["format"])
+        if changed := changes(header["identity"], identity):
+            raise InputError(
+                f"{folder} holds a sweep that differs in {listed(changed)}, so its trials cannot be compared "
+                "with new ones. Put that back to resume, or choose another --out."
+            )
+        for entry in entries:
+            self._remember(entry)
+
+    def proposed(self, proposal: Proposal) -> None:
+        self._record({"proposal": asdict(proposal)})
+
+    def ended(self, trial: int, result: Result) -> None:
+        self._record({"trial": trial, "result": asdict(result), "clock": result.finished})
+
+    def paused(self, clock: float) -> None:
+        self._record({"clock": clock})
+
+    def winner(self) -> int | None:
+        """The best finished trial of those that ran longest, since Hyperband's short ones only audition."""
+        done = [trial for trial, result in self.results.items() if result.status == "done"]
+        return min(done, key=lambda t: (-self.trials[t].epochs, self.results[t].cost, t), default=None)
+
+    def table(self, score: Callable[[Result], float]) -> pd.DataFrame:
+        """The trials that have ended, as trials.csv holds them."""
+        trials = sorted(self.results)
+        proposals, results = [self.trials[t] for t in trials], [self.results[t] for t in trials]
+        outcome = {
+            "trial": trials,
+            "status": [result.status for result in results],
+            "score": [score(result) for result in results],
+            "best_epoch": pd.array([result.best_epoch for result in results], dtype="Int64"),
+        }
+        values = [p.used or {n: v for n, v in p.values.items() if not n.startswith("tuner/")} for p in proposals]
+        names = dict.fromkeys(name for each in values for name in each)
+        used = {column_for(name): pd.array([each.get(name) for each in values]) for name in names}
+        rest = {name: [getattr(result, name) for result in results] for name in ("finished", "seconds", "reason")}
+        return pd.DataFrame({**outcome, **used, "epochs": [proposal.epochs for proposal in proposals], **rest})
+
+    def _record(self, entry: Mapping[str, Any]) -> None:
+        self._append(entry)
+        self._remember(plain(entry))
+
+    def _remember(self, entry: Mapping[str, Any]) -> None:
+        self.clock = entry.get("clock", self.clock)
+        if "proposal" in entry:
+            proposal = Proposal(**entry["proposal"])
+            self.events.append(proposal)
+            self.proposals = proposal.number
+            if proposal.trial is not None:
+                self.trials[proposal.trial] = proposal
+        elif "result" in entry:
+            self.results[entry["trial"]] = Result(**entry["result"])
+            self.events.append((entry["trial"], self.results[entry["trial"]]))
+
+    def _append(self, entry: Mapping[str, Any]) -> None:
+        with self._path.open("ab") as file:
+            file.write(json.dumps(plain(entry)).encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def _read(self) -> list[dict[str, Any]]:
+        """The whole lines. One that a kill cut short is dropped from the file."""
+        if not self._path.exists():
+            return []
+        whole, newline, _ = self._path.read_bytes().rpartition(b"\n")
+        os.truncate(self._path, len(whole + newline))
+        try:
+            return [json.loads(line) for line in whole.splitlines()]
+        except ValueError as problem:
+            raise damaged(self._path, problem) from None
+
+
+def column_for(hyperparameter: str) -> str:
+    return f"hp_{hyperparameter}" if hyperparameter in OWN_COLUMNS else hyperparameter

@@ -1,0 +1,137 @@
+"""The order of a sweep: search, make the winner an ordinary run, score the search itself, and report."""
+
+import shutil
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kexp.crossval.runner import cross_validate
+from kexp.crossval.study import Study, plan_study
+from kexp.data.splits import split_rows
+from kexp.data.writing import write_table
+from kexp.errors import InputError, TrainingError
+from kexp.report import page
+from kexp.report.progress import Display
+from kexp.results import scores
+from kexp.results.folder import FORMAT, SUMMARY, plain, read_json, write_json
+from kexp.results.sweep_record import BEST, SWEEP, TRIALS
+from kexp.run import Run, load
+from kexp.settings import Search
+from kexp.sweep import Sweep
+from kexp.tuning.journal import column_for
+from kexp.tuning.search import Searcher
+from kexp.tuning.workers import Worker
+
+
+def tune(
+    study: Study, search: Search, workers: Sequence[Worker], folder: Path, display: Display, begun: float
+) -> Sweep:
+    if all(entry["class_name"] == "Fixed" for entry in study.space):
+        raise InputError(
+            "the builder leaves nothing to search. Give it an argument hp, and ask it for values: "
+            'hp.Int("width", 16, 256, default=64).'
+        )
+    inner = _inner_studies(study, search.nested) if search.nested else []
+    if study.settings.time_limit:
+        share = max(1.0, study.settings.time_limit / (1 + len(inner)))
+        study, *inner = (each.with_settings(time_limit=share) for each in (study, *inner))
+    searcher = Searcher(study, search, folder, display, begun)
+    searcher.run(workers)
+    winner = _winner(searcher)
+    nested = _nested_score(inner, search, workers, folder, display) if inner else None
+    for worker in workers:
+        worker.close()
+    best = _crown(study, searcher, winner, folder, display)
+    summary = plain(_summary(study, search, searcher, winner) | {"nested": nested})
+    sweep = Sweep(summary, searcher.table, best, folder)
+    write_table(sweep.trials, folder / TRIALS)
+    page.write_sweep_report(sweep, folder)
+    write_json(folder / SWEEP, summary)
+    return sweep
+
+
+def _winner(searcher: Searcher) -> int:
+    winner = searcher.journal.winner()
+    if winner is None:
+        reasons = Counter(result.reason for result in searcher.journal.results.values())
+        reason, times = reasons.most_common(1)[0]
+        raise TrainingError(f"all {reasons.total()} trials so far failed, {times} of them because {reason}")
+    return winner
+
+
+def _crown(study: Study, searcher: Searcher, trial: int, folder: Path, display: Display) -> Run:
+    """The winner as a run in best/. It is the only trial that sees the test rows."""
+    best, draft = folder / BEST, folder / f".{BEST}"
+    reigning = read_json(best / SUMMARY)["trial"] if (best / SUMMARY).exists() else None
+    if reigning == trial:
+        return load(best)
+    study, _ = study.with_settings(time_limit=None).trying(searcher.journal.trials[trial].used, study.monitor)
+    run = cross_validate(study, display, time.monotonic())
+    run.summary["trial"] = trial
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir()
+    run.write_into(draft)
+    if reigning is not None:
+        best.rename(folder / f"former_best_trial_{reigning}")
+    draft.rename(best)
+    return run
+
+
+def _inner_studies(study: Study, folds: int) -> list[Study]:
+    """A study for each outer fold of the training rows, with that fold's validation rows as its test rows."""
+    sample = replace(study.sample.take(study.split.train), given_test=None)
+    outer = replace(study.settings, folds=folds, repeats=1, test_size=0, test_data=None)
+    recipe = study.with_settings(baselines=False).recipe
+    studies = []
+    for fold in split_rows(sample, study.target, outer).folds:
+        rows = np.concatenate([fold.train, fold.validation])
+        part = replace(sample.take(rows), given_test=np.arange(len(fold.train), len(rows)))
+        studies.append(plan_study(recipe, part, study.target)[0])
+    return studies
+
+
+def _nested_score(
+    studies: Sequence[Study], search: Search, workers: Sequence[Worker], folder: Path, display: Display
+) -> dict[str, Any]:
+    """The whole search is repeated inside each outer fold, whose rows it never sees."""
+    tested, constant = [], []
+    for number, study in enumerate(studies, start=1):
+        inside = folder / "nested" / f"fold_{number}_of_{len(studies)}"
+        inside.mkdir(parents=True, exist_ok=True)
+        searcher = Searcher(study, search, inside, display, time.monotonic())
+        searcher.run(workers)
+        test = _crown(study, searcher, _winner(searcher), inside, Display(quiet=True)).summary["test"]
+        tested.append({name: np.nan if value is None else value for name, value in test.items()})
+        constant.append(scores.constant_scores(study.truth.take(study.split.train), study.truth.take(study.split.test)))
+    baseline = {name: spread["mean"] for name, spread in scores.spread(constant).items()}
+    return {"folds": len(studies), "cv": scores.spread(tested), "baselines": {"constant": baseline}}
+
+
+def _summary(study: Study, search: Search, searcher: Searcher, winner: int) -> dict[str, Any]:
+    journal, columns = searcher.journal, searcher.table.columns
+    full = (trial for trial, proposal in journal.trials.items() if proposal.epochs == study.epochs)
+    space = {
+        column_for(entry.name): {
+            "log": getattr(entry, "sampling", "") == "log",
+            "words": isinstance(entry.default, str),
+        }
+        for entry in searcher.oracle.space
+    }
+    return {
+        "format": FORMAT,
+        "task": study.recipe.name,
+        "search": search.search,
+        "monitor": study.monitor.name,
+        "mode": study.monitor.mode,
+        "epochs": journal.trials[winner].epochs,
+        "simulated": study.sample.simulated,
+        "winner": winner,
+        "default_trial": next((t for t in full if journal.trials[t].used == study.hyperparameters), None),
+        "space": {name: entry for name, entry in space.items() if name in columns},
+        "seconds": searcher.clock,
+    }
