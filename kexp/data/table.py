@@ -46,8 +46,15 @@ def folded(name: object) -> str:
 
 
 def position_of(name: str, names: Sequence[str]) -> int | None:
-    """Where `name` is: spelled exactly, or else as the only one that differs in case or padding."""
+    """Where `name` is: spelled exactly, or else as the only one that differs in case or in what parts its words."""
     if name in names:
         return names.index(name)
-    matches = [position for position, other in enumerate(names) if folded(other) == folded(name)]
-    return matches[0] if len(matches) == 1 else None
+    for spelling in (folded, _words):
+        matches = [position for position, other in enumerate(names) if spelling(other) == spelling(name)]
+        if len(matches) == 1:
+            return matches[0]
+    return None
+
+
+def _words(name: object) -> str:
+    return folded(str(name).replace("_", " ").replace(".", " "))

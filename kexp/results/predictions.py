@@ -4,7 +4,7 @@
 (regression), each class (binary, multiclass) or each label's probability (multilabel).
 """
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,14 @@ def columns_for(prefix: str, target: Target) -> list[str]:
     return [f"{prefix}_{name}" for name in target.names] if several else [prefix]
 
 
-def value_columns(target: Target) -> Sequence[str]:
+def value_columns(target: Target) -> list[str]:
     """The columns of a prediction table that hold `values`."""
     if target.kind == "regression":
         return columns_for("prediction", target)
     return [f"p_{name}" for name in (target.names if target.kind == "multilabel" else target.classes)]
 
 
-def decide(target: Target, values: Floats, threshold: float) -> NDArray[np.generic]:
+def decide(target: Target, values: Floats, threshold: float) -> NDArray[Any]:
     """The predictions, in the form that `Target.encode` gives the truth."""
     if target.kind == "regression":
         return values
@@ -38,7 +38,7 @@ def decide(target: Target, values: Floats, threshold: float) -> NDArray[np.gener
     return np.asarray(values.argmax(axis=1))
 
 
-def labelled(prefix: str, target: Target, encoded: NDArray[np.generic]) -> pd.DataFrame:
+def labelled(prefix: str, target: Target, encoded: NDArray[Any]) -> pd.DataFrame:
     """Encoded truths or predictions under their original labels."""
     if target.kind in ("binary", "multiclass"):
         return pd.DataFrame({prefix: pd.Index(target.classes).take(encoded)})

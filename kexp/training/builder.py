@@ -10,9 +10,11 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras.src.backend.common import global_state
 
 from kexp.errors import InputError, described
 from kexp.training.hyperparameters import BATCH_SIZE, Values, batch_size_from_fit, holding, used
+from kexp.training.tensorflow_loop import backend_seeded
 
 # Seeds are global, so two builds must not overlap.
 _BUILDING = threading.RLock()
@@ -120,9 +122,11 @@ class Builder:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed the global generators that Keras draws from, and hand them back as they were."""
-    with _BUILDING:
+    with _BUILDING, backend_seeded(seed):
         python_state, numpy_state = random.getstate(), np.random.get_state()
-        keras.utils.set_random_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed)
+        global_state.set_global_attribute("global_seed_generator", keras.random.SeedGenerator(seed))
         try:
             yield
         finally:

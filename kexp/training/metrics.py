@@ -33,7 +33,7 @@ class Monitor:
     def ranking(self, history: Logs) -> Array:
         """The curve that ranks trials. Penalties are taken out of the loss, or the weakest would win."""
         penalty = history.get("val_penalty", 0) if self.name == "val_loss" else 0
-        return np.asarray(history[self.name]) - np.asarray(penalty)
+        return np.asarray(np.subtract(history[self.name], penalty))
 
 
 def prepare(model: keras.Model, head: Head, batch: tuple[Array, ...]) -> None:

@@ -68,7 +68,8 @@ def why_unloadable(model: keras.Model) -> str | None:
 
 def _custom_subclasses(base: type) -> Iterator[type]:
     """Classes that the program has itself defined or imported. Those defined last come last, and so win."""
-    for kind in base.__subclasses__():
+    kinds: list[type] = base.__subclasses__()
+    for kind in kinds:
         if not kind.__module__.startswith("keras."):
             yield kind
         yield from _custom_subclasses(kind)

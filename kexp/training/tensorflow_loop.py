@@ -5,13 +5,16 @@ same call: their sizes differ from fold to fold, and XLA would compile again for
 """
 
 import hashlib
+import random
 import re
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from kexp.training.rows import Array, Epoch, Logs, Positions, Rows, inference_batch
 
@@ -124,6 +127,23 @@ def _digest(graph: Any) -> str:
         yield [source(name) for name in results]
 
     return hashlib.sha256(repr(list(describe(graph.node))).encode()).hexdigest()
+
+
+@contextmanager
+def backend_seeded(seed: int) -> Iterator[None]:
+    """`tf.random.set_seed`, which empties TensorFlow's kernel cache, and so costs every fold a quarter second.
+
+    Here the cache is emptied only if something drew from the seed, since such kernels remember their draws.
+    """
+    state = context.context()
+    before = state._seed, getattr(state, "_rng", None)
+    state._seed, state._rng = seed, random.Random(seed)
+    try:
+        yield
+    finally:
+        if state._rng.getstate() != random.Random(seed).getstate():
+            tf.random.set_seed(seed)
+        state._seed, state._rng = before
 
 
 def feed(rows: Rows, batch_size: int) -> tuple[Any, Callable[[Positions], None]]:

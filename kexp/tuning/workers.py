@@ -1,6 +1,7 @@
 """Worker processes. Each is an executor of its own, so a trial that kills one harms no other."""
 
 import contextlib
+import math
 import os
 import pickle
 import re
@@ -116,6 +117,7 @@ def started_workers(count: int) -> Iterator[list[Worker]]:
 def _begin(driver: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides what Ctrl-C ends
     threading.Thread(target=_die_with, args=(psutil.Process(driver),), daemon=True).start()
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # its own restarts would lose the study
     load_keras()
 
 
