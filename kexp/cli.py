@@ -68,11 +68,14 @@ def tune(
     """Search the builder's hyperparameters. The same --out resumes or extends a sweep."""
     from kexp.experiment import task_from
     from kexp.report import terminal
+    from kexp.startup import cores
+    from kexp.tuning.workers import started_workers
 
     search = {name: settings.pop(name) for name in vars(Search()) if name in settings}
-    task = task_from(source, data, command=_command(), **settings)
-    with _destination(out, Path("runs", f"{task.title}-sweep")) as folder:
-        sweep = task.tune(out=folder, verbose=verbose, **search)
+    with started_workers(min(settings.get("jobs") or cores(), cores()), spare=True):
+        task = task_from(source, data, command=_command(), **settings)
+        with _destination(out, Path("runs", f"{task.title}-sweep")) as folder:
+            sweep = task.tune(out=folder, verbose=verbose, **search)
     _show(terminal.sweep_summary(sweep))
     print(f"Saved in {folder}")
 

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from kexp.data.writing import read_written
 from kexp.errors import InputError
 from kexp.report import page, plots
-from kexp.results.folder import LOCK, find_run, follow_latest, locked, read_json
+from kexp.results.folder import BEST, LOCK, SWEEP, TRIALS, find_run, follow_latest, locked, read_json
 from kexp.results.record import read_table_file
-from kexp.results.sweep_record import BEST, SWEEP, TRIALS, SweepRecord, history_file
+from kexp.results.sweep_record import SweepRecord, history_file
 from kexp.run import Run, load
 
 

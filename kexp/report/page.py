@@ -4,18 +4,16 @@ import base64
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
 from kexp.report import plots, sweeps, tables, text, wording
 from kexp.report.plots.canvas import Plot, drawing
 from kexp.results import diagnostics, verdict
-from kexp.results.folder import replacing
+from kexp.results.folder import BEST, replacing
 from kexp.results.record import Record
-
-if TYPE_CHECKING:
-    from kexp.results.sweep_record import SweepRecord
+from kexp.results.sweep_record import SweepRecord
 
 PAGE = "report.html"
 
@@ -25,10 +23,10 @@ def write_report(record: Record, folder: Path) -> None:
     _write(folder, images, _render("run.html", images, record=record))
 
 
-def write_sweep_report(sweep: "SweepRecord", folder: Path) -> None:
-    """The sweep's own plots, and a page that goes on to its winner."""
+def write_sweep_report(sweep: SweepRecord, folder: Path) -> None:
+    """The sweep's own plots, and a page that goes on to its winner, whose plots are already in its folder."""
     images = _images(_sweep_plots(sweep))
-    with_winner = images | _images(_run_plots(sweep.best))
+    with_winner = images | {file.stem: file.read_bytes() for file in (folder / BEST).glob("*.png")}
     _write(folder, images, _render("sweep.html", with_winner, sweep=sweep, record=sweep.best))
 
 
@@ -38,7 +36,7 @@ def run_html(record: Record) -> str:
     return _render("run_fragment.html", _images(main), record=record)
 
 
-def sweep_html(sweep: "SweepRecord") -> str:
+def sweep_html(sweep: SweepRecord) -> str:
     """The outcome, the leaderboard and the plots of a sweep, as a fragment of HTML."""
     return _render("sweep_fragment.html", _images(_sweep_plots(sweep)), sweep=sweep, record=sweep.best)
 
@@ -67,7 +65,7 @@ def _run_plots(record: Record) -> dict[str, Plot]:
     return figures
 
 
-def _sweep_plots(sweep: "SweepRecord") -> dict[str, Plot | None]:
+def _sweep_plots(sweep: SweepRecord) -> dict[str, Plot | None]:
     return {
         "progress": plots.progress(sweep),
         "hyperparameters": plots.hyperparameters(sweep),

@@ -1,17 +1,14 @@
 """What a sweep found, in sentences and tables."""
 
-from typing import TYPE_CHECKING
 
 from kexp.errors import listed
 from kexp.report.sheet import Sheet
 from kexp.report.text import counted, number, score_name, setting, shorten, with_spread
 from kexp.results import leaderboard
-
-if TYPE_CHECKING:
-    from kexp.results.sweep_record import SweepRecord
+from kexp.results.sweep_record import SweepRecord
 
 
-def subject(sweep: "SweepRecord") -> str:
+def subject(sweep: SweepRecord) -> str:
     statuses, full = sweep.trials["status"], len(leaderboard.contenders(sweep))
     counts = {
         "in full": full,
@@ -24,7 +21,7 @@ def subject(sweep: "SweepRecord") -> str:
     return f"{sweep.summary['search']} search, {trials} ({outcomes}) in {sweep.summary['seconds']:,.0f} s"
 
 
-def leaders(sweep: "SweepRecord", most: int) -> Sheet:
+def leaders(sweep: SweepRecord, most: int) -> Sheet:
     """The best trials, each with only the hyperparameters that it used."""
     top = leaderboard.contenders(sweep).head(most)
     like, numbers = top["score"].iloc[0], list(top["trial"])
@@ -36,7 +33,7 @@ def leaders(sweep: "SweepRecord", most: int) -> Sheet:
     return Sheet(["trial", sweep.summary["monitor"], "epoch", "hyperparameters"], rows, (3,), winner)
 
 
-def gain(sweep: "SweepRecord") -> str:
+def gain(sweep: SweepRecord) -> str:
     summary, default = sweep.summary, leaderboard.default_score(sweep)
     winner, score = summary["winner"], leaderboard.trial(sweep, summary["winner"])["score"]
     if winner == summary["default_trial"]:
@@ -48,7 +45,7 @@ def gain(sweep: "SweepRecord") -> str:
     return f"Trial {winner} won with {number(score)} against the defaults' {number(default, score)}{better}."
 
 
-def failures(sweep: "SweepRecord", width: int) -> list[str]:
+def failures(sweep: SweepRecord, width: int) -> list[str]:
     """A line for each reason that trials failed for, cut to about `width`."""
     return [
         f"Trial{'s' * (len(numbers) > 1)} {listed(numbers, 4)} failed: {shorten(reason, width)}"
@@ -56,7 +53,7 @@ def failures(sweep: "SweepRecord", width: int) -> list[str]:
     ]
 
 
-def figure_to_quote(sweep: "SweepRecord") -> str:
+def figure_to_quote(sweep: SweepRecord) -> str:
     nested, best = sweep.summary["nested"], sweep.best.summary
     names = [name for name in (best["metric"], "accuracy") if name in best["cv"]]
     if nested:

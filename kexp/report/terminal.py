@@ -1,7 +1,6 @@
 """Results for the terminal. Each function returns something for a rich console to print."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,8 @@ from kexp.report.sheet import SCREEN, Sheet, line
 from kexp.report.text import count, number, shorten
 from kexp.results import diagnostics
 from kexp.results.record import Record
+from kexp.results.sweep_record import SweepRecord
 from kexp.results.verdict import standings
-
-if TYPE_CHECKING:
-    from kexp.results.sweep_record import SweepRecord
 
 __all__ = ["comparison_summary", "run_summary", "sweep_summary", "weights_table"]
 
@@ -42,7 +39,7 @@ def run_summary(record: Record) -> RenderableType:
     return Group(*parts) if record.target.kind == "regression" else Group(*parts, "", *_errors(record))
 
 
-def sweep_summary(sweep: "SweepRecord") -> RenderableType:
+def sweep_summary(sweep: SweepRecord) -> RenderableType:
     """The best trials, the failures, the winner's result, and which figure to quote."""
     failures = sweeps.failures(sweep, width=2 * SCREEN)
     if len(failures) > MOST_FAILURES:

@@ -17,7 +17,7 @@ FORMAT = 1
 SUMMARY = "summary.json"
 LATEST = "latest"
 UNFINISHED = "unfinished"
-JOURNAL = "journal.jsonl"
+SWEEP, JOURNAL, TRIALS, BEST = "sweep.json", "journal.jsonl", "trials.csv", "best"
 LOCK = ".lock"
 
 
@@ -81,7 +81,7 @@ def follow_latest(path: Path) -> Path:
 def find_run(path: str | Path) -> Path:
     """The finished run that `path` leads to: itself, the run that `latest` names, or a sweep's winner."""
     folder = follow_latest(Path(path))
-    for candidate in (folder, folder / "best"):
+    for candidate in (folder, folder / BEST):
         if (candidate / SUMMARY).is_file():
             return candidate
     if not folder.is_dir():

@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from kexp.errors import InputError
-from kexp.results.folder import SUMMARY, read_json
+from kexp.results.folder import JOURNAL, SUMMARY, SWEEP, UNFINISHED, read_json
 
-SWEEP = "sweep.json"
-UNFINISHED = "unfinished"
 UNKNOWN = dict.fromkeys(("task", "created", "metric", "mean", "std")) | {"simulated": False}
 
 
@@ -22,9 +20,9 @@ def list_runs(root: Path) -> list[dict[str, Any]]:
     rows = []
     for folder, folders, files in os.walk(root):
         sweep = SWEEP in files
-        if sweep or SUMMARY in files or UNFINISHED in folders or "trials.csv" in files:
+        if sweep or SUMMARY in files or UNFINISHED in folders or JOURNAL in files:
             summary = Path(folder, "best" if sweep else "", SUMMARY)
-            rows.append({"path": folder, "sweep": sweep or "trials.csv" in files} | _described(summary))
+            rows.append({"path": folder, "sweep": sweep or JOURNAL in files} | _described(summary))
             folders.clear()
     return sorted(rows, key=lambda row: (row["created"] or "", row["path"]))
 

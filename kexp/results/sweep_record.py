@@ -8,8 +8,6 @@ import pandas as pd
 
 from kexp.results.record import Record
 
-SWEEP, TRIALS, BEST = "sweep.json", "trials.csv", "best"
-
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SweepRecord:

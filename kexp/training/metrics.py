@@ -39,19 +39,16 @@ class Monitor:
 def prepare(model: keras.Model, head: Head, batch: tuple[Array, ...]) -> None:
     """Create the variables of the loss, metrics and optimizer, which must exist before a step is traced."""
     try:
-        model._symbolic_build(data_batch=batch)
+        model.test_step(tuple(map(keras.ops.convert_to_tensor, batch)))
     except Exception as error:
         raise InputError(f"the loss or a metric does not fit the data: {described(error)}") from error
+    model.reset_metrics()
+    if not model.optimizer.built:
+        model.optimizer.build(model.trainable_variables)
     if head.logits and (head.width == 1 or head.kind == "multilabel"):
         _cut_logits_at_zero(model)
-    if any(layer.activity_regularizer for layer in model._flatten_layers()) or _has_losses(model):
+    if model.losses:
         _track_penalty(model)
-
-
-def _has_losses(model: keras.Model) -> bool:
-    return any(weight.regularizer for weight in model.trainable_weights) or any(
-        layer._losses for layer in model._flatten_layers()
-    )
 
 
 def _cut_logits_at_zero(model: keras.Model) -> None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import pandas as pd
 
@@ -26,6 +26,7 @@ class Journal:
         self.trials: dict[int, Proposal] = {}
         self.results: dict[int, Result] = {}
         self.proposals, self.clock = 0, 0.0
+        self.winner: int | None = None
         header, *entries = self._read() or [{}]
         # A sweep in which nothing ever worked holds nothing to lose, and its builder has probably been mended.
         if not any(entry.get("result", {}).get("cost") is not None for entry in entries):
@@ -49,11 +50,6 @@ class Journal:
 
     def paused(self, clock: float) -> None:
         self._record({"clock": clock})
-
-    def winner(self) -> int | None:
-        """The best finished trial of those that ran longest, since Hyperband's short ones only audition."""
-        done = [trial for trial, result in self.results.items() if result.status == "done"]
-        return min(done, key=lambda t: (-self.trials[t].epochs, self.results[t].cost, t), default=None)
 
     def table(self, score: Callable[[Result], float]) -> pd.DataFrame:
         """The trials that have ended, as trials.csv holds them."""
@@ -86,6 +82,14 @@ class Journal:
         elif "result" in entry:
             self.results[entry["trial"]] = Result(**entry["result"])
             self.events.append((entry["trial"], self.results[entry["trial"]]))
+            self.winner = min(filter(self._is_done, (self.winner, entry["trial"])), key=self._rank, default=None)
+
+    def _is_done(self, trial: int | None) -> TypeGuard[int]:
+        return trial is not None and self.results[trial].status == "done"
+
+    def _rank(self, trial: int) -> tuple[int, float | None, int]:
+        """The trials that ran longest come first, since Hyperband's short ones only audition."""
+        return -self.trials[trial].epochs, self.results[trial].cost, trial
 
     def _append(self, entry: Mapping[str, Any]) -> None:
         with self._path.open("ab") as file:

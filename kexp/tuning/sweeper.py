@@ -18,8 +18,7 @@ from kexp.errors import InputError, TrainingError
 from kexp.report import page
 from kexp.report.progress import Display
 from kexp.results import scores
-from kexp.results.folder import FORMAT, SUMMARY, plain, read_json, write_json
-from kexp.results.sweep_record import BEST, SWEEP, TRIALS
+from kexp.results.folder import BEST, FORMAT, SUMMARY, SWEEP, TRIALS, plain, read_json, write_json
 from kexp.run import Run, load
 from kexp.settings import Search
 from kexp.sweep import Sweep
@@ -45,7 +44,7 @@ def tune(
     winner = _winner(searcher)
     nested = _nested_score(inner, search, workers, folder, display) if inner else None
     for worker in workers:
-        worker.close()
+        worker.interrupt()
     best = _crown(study, searcher, winner, folder, display)
     summary = plain(_summary(study, search, searcher, winner) | {"nested": nested})
     sweep = Sweep(summary, searcher.table, best, folder)
@@ -56,7 +55,7 @@ def tune(
 
 
 def _winner(searcher: Searcher) -> int:
-    winner = searcher.journal.winner()
+    winner = searcher.journal.winner
     if winner is None:
         reasons = Counter(result.reason for result in searcher.journal.results.values())
         reason, times = reasons.most_common(1)[0]

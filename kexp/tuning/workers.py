@@ -9,14 +9,14 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, CancelledError
 from typing import Any, TypeVar
 
 import cloudpickle
 import loky
 import psutil
 
-from kexp.errors import InputError, described
+from kexp.errors import InputError, TrainingError, described
 from kexp.startup import load_keras
 
 T = TypeVar("T")
@@ -27,8 +27,8 @@ MOST_GROWTH = 0.2
 _study: Any = None
 
 
-class WorkerDied(Exception):
-    pass
+class WorkerDied(TrainingError):
+    """The process ended by itself."""
 
 
 def packed(study: Any) -> bytes:
@@ -42,76 +42,84 @@ def packed(study: Any) -> bytes:
 
 
 class Worker:
-    """A process that holds one study and runs functions of it. It starts when first needed."""
+    """A process that holds one study and runs functions of it. One that has ended starts again when needed."""
 
     def __init__(self) -> None:
         self._executor: Any = None
-        self._holds: bytes | None = None
+        self._study: bytes | None = None
+        self._sent = False
         self._first_size: int | None = None
-        self._closed, self._lock = False, threading.RLock()
+        self._lock = threading.Lock()
 
-    def start(self) -> None:
+    def start(self) -> Any:
         """Begin importing Keras, without waiting for it."""
         with self._lock:
-            if self._closed:
-                raise WorkerDied("the sweep was stopped")
             if self._executor is None:
                 self._executor = loky.ProcessPoolExecutor(1, initializer=_begin, initargs=(os.getpid(),))
+                self._sent, self._first_size = False, None
                 self._executor.submit(int)
+            return self._executor
 
     def hold(self, study: bytes) -> None:
         """Have the process ready with this packed study, replacing it first if it has grown."""
-        if self._first_size is not None and self._run(_size) > (1 + MOST_GROWTH) * self._first_size:
-            self._end()
-        if self._holds is not study:
-            self._run(_hold, study)
-            self._holds = study
+        if self._study is not study:
+            self._study, self._sent = study, False
+        # It may also have been killed while idle, which is no trial's fault.
+        with contextlib.suppress(WorkerDied):
+            if self._first_size is not None and self._run(_size) > (1 + MOST_GROWTH) * self._first_size:
+                self.interrupt()
+        self._send()
 
     def call(self, function: Callable[..., T], *arguments: Any, trains: bool = False) -> T:
         """`function(study, *arguments)`. Growth counts from the first call that `trains`."""
+        self._send()
         result: T = self._run(_apply, function, *arguments)
         if trains and self._first_size is None:
             self._first_size = self._run(_size)
         return result
 
     def interrupt(self) -> None:
-        """End whatever it is doing. It starts afresh if it is needed again."""
-        self._end()
-
-    def close(self) -> None:
-        self._closed = True
-        self._end()
-
-    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            with self._lock:
-                self.start()
-                future: Future[Any] = self._executor.submit(function, *arguments)
-            return future.result()
-        except (BrokenExecutor, loky.process_executor.ShutdownExecutorError) as error:
-            self._end()
-            code = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
-            how = f" with {code[1]}" if code else ""
-            raise WorkerDied(f"its worker process died{how}, as after a crash or when out of memory") from None
-
-    def _end(self) -> None:
+        """End the process. A call that is waiting on it raises `CancelledError`."""
         with self._lock:
-            executor, self._executor, self._holds, self._first_size = self._executor, None, None, None
+            executor, self._executor = self._executor, None
         if executor is not None:
             executor.shutdown(kill_workers=True)
 
+    def _send(self) -> None:
+        self.start()
+        if not self._sent:
+            self._run(_hold, self._study)
+            self._sent = True
+
+    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        executor = self.start()
+        try:
+            return executor.submit(function, *arguments).result()
+        except (BrokenExecutor, loky.process_executor.ShutdownExecutorError) as error:
+            if executor is not self._executor:
+                raise CancelledError from None
+            self.interrupt()
+            code = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
+            how = f" with {code[1]}" if code else ""
+            raise WorkerDied(f"the worker process died{how}, as after a crash or when out of memory") from None
+
+
+_spare: list[Worker] = []
+
 
 @contextlib.contextmanager
-def started_workers(count: int) -> Iterator[list[Worker]]:
-    """They import Keras while the table is read and the builder is tried."""
-    workers = [Worker() for _ in range(count)]
+def started_workers(count: int, spare: bool = False) -> Iterator[list[Worker]]:
+    """Workers that import Keras while the caller does. `spare` ones are for the next call to take over."""
+    workers = [_spare.pop() if _spare else Worker() for _ in range(count)]
     try:
         for worker in workers:
             worker.start()
+        _spare.extend(workers if spare else ())
         yield workers
     finally:
-        for worker in workers:
-            worker.close()
+        for worker in (*workers, *_spare):
+            worker.interrupt()
+        _spare.clear()
 
 
 def _begin(driver: int) -> None:

@@ -1,6 +1,6 @@
 """Plots of a sweep's trials. Those that were cut short are crosses, since their scores are provisional."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,7 @@ from kexp.report.plots.canvas import BLUE, GREY, INK, ORANGE, Plot, drawing
 from kexp.report.text import number, setting, shorten
 from kexp.report.wording import simulated
 from kexp.results import leaderboard
-
-if TYPE_CHECKING:
-    from kexp.results.sweep_record import SweepRecord
+from kexp.results.sweep_record import SweepRecord
 
 MOST_PANELS = 12
 FULL: dict[str, Any] = {"marker": "o", "linestyle": "", "color": BLUE, "markersize": 4, "alpha": 0.7}
@@ -23,7 +21,7 @@ SHORT: dict[str, Any] = {"marker": "x", "linestyle": "", "color": GREY, "markers
 WINNER: dict[str, Any] = {"marker": "*", "linestyle": "", "color": ORANGE, "markersize": 12, "mec": "white"}
 
 
-def progress(sweep: "SweepRecord") -> Plot:
+def progress(sweep: SweepRecord) -> Plot:
     """The best score over time."""
     best = leaderboard.best_so_far(sweep)
     with drawing("Best score over time", simulated(sweep.best.summary)) as plot:
@@ -38,7 +36,7 @@ def progress(sweep: "SweepRecord") -> Plot:
     return plot
 
 
-def hyperparameters(sweep: "SweepRecord") -> Plot:
+def hyperparameters(sweep: SweepRecord) -> Plot:
     """The score against each hyperparameter that varied."""
     names = leaderboard.varied(sweep) or list(sweep.summary["space"]) or ["trial"]
     title = "Score against each hyperparameter"
@@ -52,7 +50,7 @@ def hyperparameters(sweep: "SweepRecord") -> Plot:
     return plot
 
 
-def _positions(axes: Axes, sweep: "SweepRecord", name: str) -> "pd.Series[float]":
+def _positions(axes: Axes, sweep: SweepRecord, name: str) -> "pd.Series[float]":
     """Where each trial goes along the axis, which is set up for numbers or for choices."""
     values = sweep.trials[name]
     if leaderboard.is_numeric(values):
@@ -65,7 +63,7 @@ def _positions(axes: Axes, sweep: "SweepRecord", name: str) -> "pd.Series[float]
     return pd.Series(np.where(codes < 0, np.nan, codes), values.index)
 
 
-def _scale(axes: Axes, side: Literal["x", "y"], sweep: "SweepRecord", name: str) -> None:
+def _scale(axes: Axes, side: Literal["x", "y"], sweep: SweepRecord, name: str) -> None:
     """Logarithmic where the search was, or where the values span more than a factor of thirty."""
     least, most = sweep.trials[name].min(), sweep.trials[name].max()
     if least > 0 and (sweep.summary["space"].get(name, {}).get("log") or most > 30 * least):
@@ -79,7 +77,7 @@ def _scale(axes: Axes, side: Literal["x", "y"], sweep: "SweepRecord", name: str)
         axes.locator_params(side, integer=True)
 
 
-def _trials(axes: Axes, sweep: "SweepRecord", positions: "pd.Series[float]") -> list[tuple[Artist, str]]:
+def _trials(axes: Axes, sweep: SweepRecord, positions: "pd.Series[float]") -> list[tuple[Artist, str]]:
     """Draw every trial's score, and return the legend's entries."""
     full, short = leaderboard.contenders(sweep), leaderboard.cut_short(sweep)
     winner = full[full["trial"] == sweep.summary["winner"]]
@@ -100,7 +98,7 @@ def _trials(axes: Axes, sweep: "SweepRecord", positions: "pd.Series[float]") -> 
     return key
 
 
-def width_against_rate(sweep: "SweepRecord") -> Plot | None:
+def width_against_rate(sweep: SweepRecord) -> Plot | None:
     """Trials by width and learning rate, shaded by score; None if the sweep did not vary both."""
     if not (found := leaderboard.widths_and_rate(sweep)):
         return None

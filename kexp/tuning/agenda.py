@@ -1,0 +1,92 @@
+"""Which trial a worker runs next."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from kexp.training.hyperparameters import Values
+from kexp.tuning.journal import Journal
+from kexp.tuning.oracle import Oracle
+from kexp.tuning.trial import Proposal, Result, declare
+from kexp.tuning.workers import Worker, WorkerDied
+
+# The space counts as exhausted after this many proposals in a row that repeat earlier trials.
+MOST_REPEATS = 500
+
+
+class Agenda:
+    """The oracle's proposals, journalled and shared out. It carries on from wherever the journal left off."""
+
+    def __init__(self, oracle: Oracle, journal: Journal, most: float, epochs: int) -> None:
+        self._oracle, self._journal, self._most, self._epochs = oracle, journal, most, epochs
+        self._waiting = [p for trial, p in journal.trials.items() if trial not in journal.results and trial <= most]
+        self._compiled_by: dict[Hashable, Worker] = {}
+        self._exhausted = False
+        for event in journal.events:
+            if isinstance(event, Proposal):
+                oracle.ask(event.number, given=event.values)
+                self._inform(event)
+            else:
+                oracle.tell(journal.trials[event[0]].number, event[1].cost)
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._waiting) or (len(self._journal.trials) < self._most and not self._exhausted)
+
+    def take(self, worker: Worker, ahead: int) -> Proposal | None:
+        """The next trial for this worker, or None if there is none until another ends.
+
+        An oracle that ignores scores is asked `ahead`, so that an architecture can wait for the worker that has
+        already compiled it.
+        """
+        while len(self._waiting) < (1 if self._oracle.adapts else ahead) and (proposal := self._propose(worker)):
+            self._waiting.append(proposal)
+        if not self._waiting:
+            return None
+        own = (p for p in self._waiting if self._compiled_by.get(_architecture(p), worker) is worker)
+        proposal = next(own, self._waiting[0])
+        self._waiting.remove(proposal)
+        self._compiled_by[_architecture(proposal)] = worker
+        return proposal
+
+    def end(self, proposal: Proposal, result: Result) -> None:
+        self._journal.ended(proposal.trial or 0, result)
+        self._oracle.tell(proposal.number, result.cost)
+
+    def _propose(self, worker: Worker) -> Proposal | None:
+        journal = self._journal
+        if self._exhausted or len(journal.trials) >= self._most:
+            return None
+        for repeats in range(MOST_REPEATS):
+            values = self._oracle.ask(journal.proposals + 1, explore=repeats > 0)
+            if values is None:
+                self._exhausted = not self._oracle.adapts or len(journal.results) == len(journal.trials)
+                return None
+            proposal = self._declared(worker, values)
+            journal.proposed(proposal)
+            self._inform(proposal)
+            if proposal.trial is not None:
+                return proposal
+        self._exhausted = True
+        return None
+
+    def _declared(self, worker: Worker, values: Values) -> Proposal:
+        """The builder is called in the worker, since it may crash; but in turn, so that timing changes nothing."""
+        journal = self._journal
+        proposal = Proposal(journal.proposals + 1, values, values.get("tuner/epochs", self._epochs))
+        try:
+            proposal = worker.call(declare, proposal)
+        except WorkerDied as death:
+            proposal = replace(proposal, failed=str(death))
+        earlier = (each.used for each in journal.trials.values() if not each.failed)
+        repeats = "tuner/epochs" not in values and proposal.used in earlier
+        return proposal if repeats else replace(proposal, trial=len(journal.trials) + 1)
+
+    def _inform(self, proposal: Proposal) -> None:
+        self._oracle.declared(proposal.number, proposal.space)
+        if proposal.trial is None:
+            self._oracle.tell(proposal.number, None)
+
+
+def _architecture(proposal: Proposal) -> Hashable:
+    """A guess, which affects only speed: rates are floats, and what shapes a model is not."""
+    return tuple((name, value) for name, value in proposal.used.items() if not isinstance(value, float))
