@@ -1,6 +1,5 @@
 """What a sweep found, in sentences and tables."""
 
-
 from kexp.errors import listed
 from kexp.report.sheet import Sheet
 from kexp.report.text import counted, number, score_name, setting, shorten, with_spread

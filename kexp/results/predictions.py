@@ -40,10 +40,11 @@ def decide(target: Target, values: Floats, threshold: float) -> NDArray[Any]:
 
 def labelled(prefix: str, target: Target, encoded: NDArray[Any]) -> pd.DataFrame:
     """Encoded truths or predictions under their original labels."""
-    if target.kind in ("binary", "multiclass"):
-        return pd.DataFrame({prefix: pd.Index(target.classes).take(encoded)})
-    dtype = np.int64 if target.kind == "multilabel" else np.float64
-    return pd.DataFrame(encoded.astype(dtype), columns=columns_for(prefix, target))
+    names = columns_for(prefix, target)
+    if target.kind == "regression":
+        return pd.DataFrame(encoded, columns=names)
+    codes = encoded.astype(np.intp).reshape(len(encoded), len(names)).T
+    return pd.DataFrame({name: pd.Index(target.classes).take(each) for name, each in zip(names, codes, strict=True)})
 
 
 def prediction_table(target: Target, values: Floats, threshold: float) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from kexp.data.target import Target
 from kexp.data.writing import read_written, write_table
 from kexp.results import curves
 from kexp.results.folder import SUMMARY, damaged, read_json
+from kexp.results.predictions import columns_for
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,8 +56,9 @@ def write_tables(record: Record, folder: Path) -> None:
 
 def read_record(folder: Path) -> Record:
     summary = read_json(folder / SUMMARY)
-    words = any(isinstance(label, str) for label in summary["target"]["classes"])
-    labels = ("truth", "prediction") if words else ()
+    target = Target.from_dict(summary["target"])
+    words = any(isinstance(label, str) for label in target.classes)
+    labels = (*columns_for("truth", target), *columns_for("prediction", target)) if words else ()
     folds = summary["folds"]
     return Record(
         summary,
