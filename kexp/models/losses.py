@@ -1,57 +1,33 @@
-"""Losses and a metric for outputs that, in training, have an axis of members."""
+"""What the built-in model's losses have in common."""
 
 import keras
 from keras import ops
 
-from kexp.models.layers import Tensor, registered
+from kexp.models.parts import Tensor
 
 
-def _by_member(outputs: Tensor) -> Tensor:
-    return outputs if len(outputs.shape) == 3 else outputs[:, None, :]
+class MemberLoss(keras.Loss):  # type: ignore[misc]
+    """A loss for a model that, in training, gives its members' outputs along a first axis.
 
+    Its value is `reported`, while its gradient is that of `minimised`.
+    """
 
-def _for_members(truths: Tensor, width: int) -> Tensor:
-    return ops.reshape(truths, (-1, 1, width))
+    def reported(self, truths: Tensor, outputs: Tensor) -> Tensor:
+        """The loss of each row, for each member if there are members."""
+        raise NotImplementedError
 
-
-def _errors(truths: Tensor, outputs: Tensor) -> Tensor:
-    return _by_member(outputs) - _for_members(truths, outputs.shape[-1])
-
-
-@registered
-class MeanSquaredMemberError(keras.Loss):  # type: ignore[misc]
-    def call(self, truths: Tensor, outputs: Tensor) -> Tensor:
-        return ops.mean(ops.square(_errors(truths, outputs)), axis=(1, 2))
-
-
-@registered
-class BinaryMemberCrossentropy(keras.Loss):  # type: ignore[misc]
-    from_logits = True
+    def minimised(self, truths: Tensor, outputs: Tensor) -> Tensor:
+        return self.reported(truths, outputs)
 
     def call(self, truths: Tensor, outputs: Tensor) -> Tensor:
-        logits = _by_member(outputs)
-        return ops.mean(ops.softplus(logits) - logits * _for_members(truths, logits.shape[-1]), axis=(1, 2))
+        if len(outputs.shape) == 2:
+            return self.reported(truths, outputs)
+        # Undoing Keras's mean keeps an epoch's last few rows from weighing as much as a full batch.
+        rows = ops.cast(ops.shape(truths)[0], self.dtype)
+        pull = rows * self.minimised(truths, outputs)
+        value = ops.stop_gradient(self.reported(truths, outputs))
+        return ops.mean(value + (pull - ops.stop_gradient(pull)), axis=0)
 
 
-@registered
-class SparseMemberCrossentropy(keras.Loss):  # type: ignore[misc]
-    from_logits = True
-
-    def call(self, truths: Tensor, outputs: Tensor) -> Tensor:
-        # A comparison, because the gradient of picking by index is a scatter, which is slow.
-        chosen = ops.equal(_for_members(truths, 1), ops.arange(outputs.shape[-1], dtype=self.dtype))
-        return -ops.mean(ops.sum(ops.where(chosen, ops.log_softmax(_by_member(outputs)), 0), axis=2), axis=1)
-
-
-@registered
-def mae(truths: Tensor, outputs: Tensor) -> Tensor:
-    """The mean absolute error of the members' average."""
-    return ops.mean(ops.abs(ops.mean(_errors(truths, outputs), axis=1)), axis=1)
-
-
-LOSSES = {
-    "regression": MeanSquaredMemberError,
-    "binary": BinaryMemberCrossentropy,
-    "multilabel": BinaryMemberCrossentropy,
-    "multiclass": SparseMemberCrossentropy,
-}
+def binary_crossentropy(truths: Tensor, logits: Tensor) -> Tensor:
+    return ops.softplus(logits) - logits * truths
