@@ -19,6 +19,7 @@ TRIALS = 60
 
 def main(scratch: Path, peers_python: Path) -> None:
     _rate(scratch)
+    _pruning(scratch)
     _memory(scratch)
     _one_minute(scratch, peers_python)
 
@@ -45,6 +46,18 @@ def _rate(scratch: Path) -> None:
         rows.append([name, *speed, str((trials.status == "pruned").sum()), f"{_best(trials):.4f}"])
     header = ["Set-up", "Whole process", "Trials a minute", "× keras-tuner", "Pruned", "Best MAE"]
     print_table(f"Abalone, {TRIALS} trials of 4 folds × 100 epochs", header, rows)
+
+
+def _pruning(scratch: Path) -> None:
+    rows = []
+    for seed in (1, 2, 3):
+        flags = ("--trials", 30, "--seed", seed, "--split-seed", seed, "--no-baselines")
+        full, pruned = (_tune(scratch / f"{seed}{flag}", *flags, flag)[1] for flag in ("--no-prune", "--prune"))
+        scores = [f"{_best(full):.4f}", f"{_best(pruned):.4f}", f"{_best(pruned) / _best(full) - 1:.2%}"]
+        rows.append([str(seed), str((pruned.status == "pruned").sum()), *scores])
+    print_table(
+        "What pruning loses, in 30 trials", ["Seed", "Pruned", "Best MAE in full", "With pruning", "Loss"], rows
+    )
 
 
 def _memory(scratch: Path) -> None:

@@ -127,7 +127,7 @@ def inspect(
 @app.command()
 def compare(
     runs: Annotated[list[Path], Argument(metavar="RUN...", help="Two or more run folders.")],
-    plot: Annotated[Path | None, Option(help="Save their overlaid curves to this PNG file.")] = None,
+    plot: Annotated[Path, Option(help="The PNG file for their overlaid curves.")] = Path("runs", "comparison.png"),
 ) -> None:
     """Rank runs by their CV score, and say which differences are beyond noise."""
     from kexp import run
@@ -135,10 +135,10 @@ def compare(
 
     comparison = run.compare(*runs)
     _show(terminal.comparison_summary(comparison))
-    if plot:
-        with folders.replacing(plot) as file:
-            file.write(plots.comparison(comparison).png())
-        print(f"Curves in {plot}")
+    plot.parent.mkdir(parents=True, exist_ok=True)
+    with folders.replacing(plot) as file:
+        file.write(plots.comparison(comparison).png())
+    print(f"Curves in {plot}")
 
 
 @app.command()
@@ -191,7 +191,7 @@ def _destination(out: Path | None, parent: Path) -> Iterator[Path]:
         if folder.exists():
             interrupt.add_note(f"To go on, repeat the command with --out {shlex.quote(str(folder))}")
         _fail(130, "interrupted", interrupt)
-    if out is None:
+    if folder.resolve().parent == parent.resolve():
         folders.mark_latest(folder)
 
 

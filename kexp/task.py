@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kexp.crossval.baselines import started_baselines
+from kexp.crossval.problem import Problem, Recipe, pose, target_of
 from kexp.data.sample import load_sample
 from kexp.report.progress import Display
 from kexp.results.folder import JOURNAL, claimed_for_run, locked
@@ -47,10 +49,12 @@ class Task(Settings):
         """
         begun, display, folder = time.monotonic(), Display(verbose), None if out is None else Path(out)
         with claimed_for_run(folder) if folder else nullcontext():
-            study = self._study(display)
-            from kexp.crossval.runner import cross_validate
+            problem = self._problem()
+            with started_baselines(problem) as baselines:
+                study = _study(problem, display)
+                from kexp.crossval.runner import cross_validate
 
-            run = cross_validate(study, display, begun, folder)
+                run = cross_validate(study, baselines, display, begun, folder)
             if folder:
                 run.write_into(folder)
         return run
@@ -78,7 +82,7 @@ class Task(Settings):
                 locked(folder, JOURNAL),
                 started_workers(min(self.jobs or cores(), trials or 1000)) as workers,
             ):
-                study = self._study(display)
+                study = _study(self._problem(), display)
                 from kexp.tuning.sweeper import tune
 
                 sweep = tune(study, how, workers, folder, display, begun)
@@ -93,15 +97,25 @@ class Task(Settings):
             return self.name or Path(self.data).name.split(".")[0]
         return self.name or str(getattr(self.data, "__name__", "task"))
 
-    def _study(self, display: Display) -> "Study":
-        """Read, then split and check. Keras comes in between, so a mistake in the table shows at once."""
+    def _problem(self) -> Problem:
+        """The kind of task comes from the settings, or else the builder's loss, or else the target itself."""
         settings = Settings(**{each.name: getattr(self, each.name) for each in dataclasses.fields(Settings)})
-        sample = load_sample(self.data, settings)
-        load_keras()
-        from kexp.crossval.runner import announce
-        from kexp.crossval.study import Recipe, choose_target, plan_study
-
         recipe = Recipe(self.title, settings, self.build, self.callbacks, self.splitter, self.command)
-        study, built = plan_study(recipe, sample, choose_target(recipe, sample))
-        announce(study, built, display)
-        return study
+        sample, kind = load_sample(self.data, settings), self.kind
+        if kind is None and self.build is not None:
+            load_keras()
+            from kexp.crossval.study import kind_by_loss
+
+            kind = kind_by_loss(recipe, sample)
+        return pose(recipe, sample, target_of(sample, settings, kind))
+
+
+def _study(problem: Problem, display: Display) -> "Study":
+    """Keras is imported no sooner than this, so that a mistake in the table shows at once."""
+    load_keras()
+    from kexp.crossval.runner import announce
+    from kexp.crossval.study import plan_study
+
+    study, built = plan_study(problem)
+    announce(study, built, display)
+    return study

@@ -1,29 +1,58 @@
 """A linear model and boosted trees, on the network's own folds and inputs."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
-from kexp.crossval.study import Study
+from kexp.crossval.problem import Problem
 from kexp.data.splits import Fold
 from kexp.results.scores import Truth
-from kexp.training.rows import Array
+
+Array = NDArray[Any]
+Values = dict[str, Array]
+# Given a deadline, waits for one fold's baselines.
+Pending = Callable[[float], Values]
 
 
-def baseline_values(study: Study, fold: Fold) -> dict[str, Array]:
+@contextmanager
+def started_baselines(problem: Problem) -> Iterator[list[Pending]]:
+    """Begin on the baselines now, while importing and compiling leave a core idle."""
+    folds, background = problem.split.folds, ThreadPoolExecutor(1)
+    if not problem.settings.baselines:
+        yield [lambda deadline: {} for _ in folds]
+        return
+    try:
+        yield [partial(_collect, background.submit(_fold_values, problem, fold), problem, fold) for fold in folds]
+    finally:
+        background.shutdown(wait=False, cancel_futures=True)
+
+
+def _collect(started: Future[Values], problem: Problem, fold: Fold, deadline: float) -> Values:
+    """A fold that the background has not reached is done by the caller, unless time is up."""
+    if not started.cancel():
+        return started.result()
+    return _fold_values(problem, fold) if time.monotonic() < deadline else {}
+
+
+def _fold_values(problem: Problem, fold: Fold) -> Values:
     """Each baseline's predicted values for the fold's validation rows."""
-    encoder = study.layout.fit(study.sample.features, fold.train)
-    x, new = (study.inputs(encoder, rows).reshape(len(rows), -1) for rows in (fold.train, fold.validation))
-    train = study.truth.take(fold.train)
-    regression = study.target.kind == "regression"
+    encoder = problem.layout.fit(problem.sample.features, fold.train)
+    x, new = (problem.inputs(encoder, rows).reshape(len(rows), -1) for rows in (fold.train, fold.validation))
+    train = problem.truth.take(fold.train)
+    regression = problem.target.kind == "regression"
     # Other cores are training folds, and OpenMP threads that wait for a busy core slow down manyfold.
     with threadpool_limits(1, user_api="openmp"):
-        trees = _values(lambda y: _trees(regression, y, study.settings.seed), train, x, new)
+        trees = _values(lambda y: _trees(regression, y, problem.settings.seed), train, x, new)
     scaler = StandardScaler(copy=False)
     x, new = scaler.fit_transform(x), scaler.transform(new)
     linear = _values(lambda y: Ridge(copy_X=False) if regression else LogisticRegression(max_iter=1000), train, x, new)

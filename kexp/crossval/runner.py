@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kexp.crossval.baselines import baseline_values
+from kexp.crossval.baselines import Pending
 from kexp.crossval.fingerprint import identity
 from kexp.crossval.folds import Crew, epochs_within
 from kexp.crossval.outcomes import Outcome, examine
@@ -35,7 +35,9 @@ def announce(study: Study, built: Built, display: Display) -> None:
         display.warn(problem)
 
 
-def cross_validate(study: Study, display: Display, begun: float, folder: Path | None = None) -> Run:
+def cross_validate(
+    study: Study, pending: Sequence[Pending], display: Display, begun: float, folder: Path | None = None
+) -> Run:
     """`folder`, if given, keeps each fold as it finishes and supplies those that are already there."""
     crew = _crew(study, display, begun)
     study, folds = crew.study, study.split.folds
@@ -50,7 +52,7 @@ def cross_validate(study: Study, display: Display, begun: float, folder: Path | 
         jobs: list[Callable[[], Any]] = [
             partial(_refit, crew, trained, best_epoch),
             *(partial(examine, crew, *each) for each in zip(folds, trained, scored, strict=True)),
-            *(partial(_baselines, crew, fold) for fold in folds),
+            *(partial(collect, crew.deadline) for collect in pending),
         ]
         refitted, *rest = crew.run(jobs)
     outcomes, baselines = rest[: len(folds)], rest[len(folds) :]
@@ -103,11 +105,6 @@ def _refit(crew: Crew, folds: Sequence[Trained], epochs: int) -> Network | None:
     )
     model = study.trainer.restore(member, crew.train(member, encoded.rows).final)
     return Network(encoded.encoder, model, study.trainer.head, encoded.class_weights)
-
-
-def _baselines(crew: Crew, fold: Any) -> dict[str, Any]:
-    wanted = crew.study.settings.baselines and time.monotonic() < crew.deadline
-    return baseline_values(crew.study, fold) if wanted else {}
 
 
 def _warn_of_stalls(study: Study, outcomes: Sequence[Outcome], display: Display) -> None:

@@ -1,43 +1,28 @@
-"""A task once it has been checked: its rows, folds and inputs, and the trainer for its builder."""
+"""A problem together with a builder that has been tried on it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from kexp import models
+from kexp.crossval.problem import Problem, Recipe
 from kexp.data.encoding import Encoder, Layout, plan_layout
-from kexp.data.leaks import check_leaks
 from kexp.data.sample import Sample
-from kexp.data.splits import Fold, Split, split_rows
+from kexp.data.splits import Fold
 from kexp.data.target import Target, describe_target
-from kexp.data.weights import check_class_settings, class_weights
+from kexp.data.weights import class_weights
 from kexp.errors import InputError
-from kexp.results.scores import Truth
-from kexp.settings import Settings
 from kexp.training.builder import Builder, Built, Shape
-from kexp.training.callbacks import Callbacks
 from kexp.training.head import Head, implied_kind, read_head
 from kexp.training.hyperparameters import Values, check_fixed, space_of
 from kexp.training.metrics import Monitor, choose_monitor
-from kexp.training.rows import Array, Positions, Rows
+from kexp.training.rows import Array, Rows
 from kexp.training.trainer import Member, Trainer
 
 USUAL_EPOCHS, USUAL_BATCH_SIZE = 100, 32
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What a task is, apart from its table. With no `build`, the model is the built-in one."""
-
-    name: str
-    settings: Settings
-    build: Any = None
-    callbacks: Callbacks = ()
-    splitter: Any = None
-    command: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,27 +35,14 @@ class Encoded:
 
 
 @dataclass(frozen=True)
-class Study:
+class Study(Problem):
     """Everything that a fold needs, in this process or another. `hyperparameters` are those in use."""
 
-    recipe: Recipe
-    sample: Sample
-    truth: Truth
-    split: Split
-    layout: Layout
     trainer: Trainer
     epochs: int
     hyperparameters: Values
     space: Sequence[Mapping[str, Any]] = ()
     engine_reason: str | None = None
-
-    @property
-    def settings(self) -> Settings:
-        return self.recipe.settings
-
-    @property
-    def target(self) -> Target:
-        return self.truth.target
 
     @property
     def monitor(self) -> Monitor:
@@ -87,10 +59,6 @@ class Study:
         if self.target.kind != "regression":
             return "log_loss"
         return "mae" if self.monitor.name.lower() in ("val_mae", "val_mean_absolute_error") else "rmse"
-
-    def with_settings(self, **changed: Any) -> "Study":
-        """For settings that leave the rows, folds and model as they are."""
-        return replace(self, recipe=replace(self.recipe, settings=replace(self.settings, **changed)))
 
     def member(self, fold: Fold) -> Member:
         """The seed belongs to the fold, so no result depends on which thread or process ran it."""
@@ -114,14 +82,6 @@ class Study:
         x, y = self.inputs(encoder, used), self.trainer.head.labels(truth.y)
         return Encoded(Rows(x, y, weights, train, validation), encoder, by_class)
 
-    def inputs(self, encoder: Encoder, positions: Positions) -> Array:
-        """Encoded a block at a time, so that a large table is never copied whole."""
-        x = np.empty((len(positions), *self.layout.shape), dtype="float32")
-        for start in range(0, len(positions), 2**16):
-            block = slice(start, start + 2**16)
-            x[block] = encoder.transform(self.sample.features.take(positions[block], axis=0))
-        return x
-
     def trying(self, values: Values, monitor: Monitor | None = None) -> tuple["Study", Built]:
         """This study with the builder's model for these values checked against the data, and that model."""
         fold, settings = self.split.folds[0], self.settings
@@ -140,26 +100,17 @@ class Study:
         return replace(study, trainer=trainer, engine_reason=reason), built
 
 
-def choose_target(recipe: Recipe, sample: Sample) -> Target:
-    """The kind of task comes from the settings, or else the builder's loss, or else the target itself."""
-    settings = recipe.settings
-    kind = settings.kind
-    if kind is None and recipe.build is not None:
-        layout = plan_layout(sample, np.arange(len(sample)), settings.scale)
-        builder = Builder(recipe.build, _shape(layout, describe_target(sample), len(sample)))
-        kind = implied_kind(builder.build(settings.hyperparameters, seed=0, weights=False).model)
-    target = describe_target(sample, kind, settings.positive)
-    check_class_settings(settings, target)
-    return target
+def kind_by_loss(recipe: Recipe, sample: Sample) -> Literal["regression", "classification"] | None:
+    """What the builder's loss is for. It is built for the kind that the target suggests, to find out."""
+    layout = plan_layout(sample, np.arange(len(sample)), recipe.settings.scale)
+    builder = Builder(recipe.build, _shape(layout, describe_target(sample), len(sample)))
+    return implied_kind(builder.build(recipe.settings.hyperparameters, seed=0, weights=False).model)
 
 
-def plan_study(recipe: Recipe, sample: Sample, target: Target) -> tuple[Study, Built]:
-    """Split the rows and try the builder on them, so that every mistake shows before any training."""
-    settings = recipe.settings
-    split = split_rows(sample, target, settings, recipe.splitter)
-    check_leaks(sample, target, split.train, settings)
-    layout = plan_layout(sample, split.train, settings.scale)
-    shape = _shape(layout, target, len(split.train))
+def plan_study(problem: Problem) -> tuple[Study, Built]:
+    """Try the builder on the rows, so that every mistake shows before any training."""
+    recipe, settings, target = problem.recipe, problem.settings, problem.target
+    shape = _shape(problem.layout, target, len(problem.split.train))
     epochs, batch_size = USUAL_EPOCHS, USUAL_BATCH_SIZE
     if recipe.build is None:
         epochs, batch_size = models.plan(shape.rows, int(np.prod(shape.row)), shape.outputs)
@@ -171,8 +122,7 @@ def plan_study(recipe: Recipe, sample: Sample, target: Target) -> tuple[Study, B
         settings.batch_size or batch_size,
         recipe.callbacks,
     )
-    truth = Truth(target, target.encode(sample.truth), sample.weights)
-    draft = Study(recipe, sample, truth, split, layout, trainer, settings.epochs or epochs, {})
+    draft = Study(**vars(problem), trainer=trainer, epochs=settings.epochs or epochs, hyperparameters={})
     study, built = draft.trying(settings.hyperparameters)
     check_fixed(settings.hyperparameters, built.hp)
     return replace(study, space=space_of(built.hp, settings.hyperparameters)), built

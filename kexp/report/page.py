@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from kexp.report import plots, sweeps, tables, text, wording
-from kexp.report.plots.canvas import Plot, drawing
+from kexp.report.plots.canvas import Plot
 from kexp.results import diagnostics, verdict
 from kexp.results.folder import BEST, replacing
 from kexp.results.record import Record
@@ -39,15 +39,6 @@ def run_html(record: Record) -> str:
 def sweep_html(sweep: SweepRecord) -> str:
     """The outcome, the leaderboard and the plots of a sweep, as a fragment of HTML."""
     return _render("sweep_fragment.html", _images(_sweep_plots(sweep)), sweep=sweep, record=sweep.best)
-
-
-def warm_up() -> None:
-    """Load the fonts and compile the templates now, so that the first report need not."""
-    with drawing("Warming up", "") as plot:
-        plot.key([(plot.panel("x", "y").plot([0, 1], "o-")[0], "line")])
-    plot.png()
-    for name in _templates().list_templates():
-        _templates().get_template(name)
 
 
 def _run_plots(record: Record) -> dict[str, Plot]:

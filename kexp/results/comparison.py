@@ -122,5 +122,7 @@ def _notes(records: Mapping[str, Record], table: pd.DataFrame) -> Iterator[str]:
         remedy = "more --folds" if best.summary["settings"]["time"] else f"--repeats {more}"
         yield f'"Cannot tell" means too little evidence: run each again with {remedy}.'
     for name, record in records.items():
+        if "trial" in record.summary:
+            yield f"{name} won a sweep on these folds, so its CV score is optimistic; the test ignores that."
         if record.summary["data"]["simulated"]:
             yield f"{name} ran on a simulated table, {record.summary['data']['source']}."

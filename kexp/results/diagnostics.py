@@ -37,7 +37,8 @@ def truth(record: Record) -> NDArray[Any]:
     """Each row's class index, or a column for each target or label."""
     if record.target.kind in ("binary", "multiclass"):
         return pd.Index(record.target.classes).get_indexer(pd.Index(record.oof["truth"]))
-    return record.oof[columns_for("truth", record.target)].to_numpy(np.float64)
+    columns = record.oof[columns_for("truth", record.target)]
+    return (columns == record.target.classes[1] if record.target.classes else columns).to_numpy(np.float64)
 
 
 def values(record: Record) -> Floats:

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from kexp.crossval.baselines import started_baselines
+from kexp.crossval.problem import pose
 from kexp.crossval.runner import cross_validate
 from kexp.crossval.study import Study, plan_study
 from kexp.data.splits import split_rows
@@ -69,8 +71,9 @@ def _crown(study: Study, searcher: Searcher, trial: int, folder: Path, display: 
     reigning = read_json(best / SUMMARY)["trial"] if (best / SUMMARY).exists() else None
     if reigning == trial:
         return load(best)
-    study, _ = study.with_settings(time_limit=None).trying(searcher.journal.trials[trial].used, study.monitor)
-    run = cross_validate(study, display, time.monotonic())
+    with started_baselines(study) as baselines:
+        study, _ = study.with_settings(time_limit=None).trying(searcher.journal.trials[trial].used, study.monitor)
+        run = cross_validate(study, baselines, display, time.monotonic())
     run.summary["trial"] = trial
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
@@ -90,7 +93,7 @@ def _inner_studies(study: Study, folds: int) -> list[Study]:
     for fold in split_rows(sample, study.target, outer).folds:
         rows = np.concatenate([fold.train, fold.validation])
         part = replace(sample.take(rows), given_test=np.arange(len(fold.train), len(rows)))
-        studies.append(plan_study(recipe, part, study.target)[0])
+        studies.append(plan_study(pose(recipe, part, study.target))[0])
     return studies
 
 

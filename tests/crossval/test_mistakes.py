@@ -25,7 +25,7 @@ def tunable(hp):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"target": "amuont"}, 'Did you mean "amount"'),
+        ({"drop": "shaed"}, 'Did you mean "shade"'),
         ({"folds": 200}, "folds"),
         ({"epochs": 0}, r"--epochs\) is 0"),
         ({"scale": "robust"}, "one of standard, minmax, none"),

@@ -31,7 +31,6 @@ def awkward(tmp_path_factory):
     folder = tmp_path_factory.mktemp("awkward")
     record = make_record(Target((AWKWARD[0],), "multiclass", AWKWARD), columns=AWKWARD)
     script = AWKWARD[0]
-    page.warm_up()
     page.write_report(changed(record, task=script, command=script, warnings=[script], notes=[script]), folder)
     return folder
 

@@ -1,0 +1,70 @@
+"""A task's table, made ready: its rows split and checked, and its inputs laid out. None of this needs Keras."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kexp.data.encoding import Encoder, Layout, plan_layout
+from kexp.data.leaks import check_leaks
+from kexp.data.sample import Sample
+from kexp.data.splits import Split, split_rows
+from kexp.data.target import Target, describe_target
+from kexp.data.weights import check_class_settings
+from kexp.results.scores import Truth
+from kexp.settings import Settings
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a task is, apart from its table. With no `build`, the model is the built-in one."""
+
+    name: str
+    settings: Settings
+    build: Any = None
+    callbacks: Any = ()
+    splitter: Any = None
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Problem:
+    recipe: Recipe
+    sample: Sample
+    truth: Truth
+    split: Split
+    layout: Layout
+
+    @property
+    def settings(self) -> Settings:
+        return self.recipe.settings
+
+    @property
+    def target(self) -> Target:
+        return self.truth.target
+
+    def with_settings(self, **changed: Any) -> Self:
+        """For settings that leave the rows, folds and model as they are."""
+        return replace(self, recipe=replace(self.recipe, settings=replace(self.settings, **changed)))
+
+    def inputs(self, encoder: Encoder, positions: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Encoded a block at a time, so that a large table is never copied whole."""
+        x = np.empty((len(positions), *self.layout.shape), dtype=np.float32)
+        for start in range(0, len(positions), 2**16):
+            block = slice(start, start + 2**16)
+            x[block] = encoder.transform(self.sample.features.take(positions[block], axis=0))
+        return x
+
+
+def target_of(sample: Sample, settings: Settings, kind: Literal["regression", "classification"] | None) -> Target:
+    target = describe_target(sample, kind, settings.positive)
+    check_class_settings(settings, target)
+    return target
+
+
+def pose(recipe: Recipe, sample: Sample, target: Target) -> Problem:
+    split = split_rows(sample, target, recipe.settings, recipe.splitter)
+    check_leaks(sample, target, split.train, recipe.settings)
+    truth = Truth(target, target.encode(sample.truth), sample.weights)
+    return Problem(recipe, sample, truth, split, plan_layout(sample, split.train, recipe.settings.scale))
