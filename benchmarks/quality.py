@@ -77,9 +77,7 @@ def markdown(results: pd.DataFrame) -> str:
     errors = results.pivot_table("error", "table", "model", gmean, sort=False)
     seconds = results.pivot_table("seconds", "table", "model", "mean", sort=False)
     peers = [model for model in errors if model != "kexp" and "kexp" in errors]
-    cells = pd.DataFrame(
-        {"Training rows": results.groupby("table", sort=False)["rows"].first().map("{:,}".format)}
-    )
+    cells = pd.DataFrame({"Training rows": results.groupby("table", sort=False)["rows"].first().map("{:,}".format)})
     overall = [""]
     for model in errors:
         cells[MODELS[model]] = errors[model].map("{:.5g}".format) + seconds[model].map(" ({:.1f} s)".format)
@@ -99,9 +97,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--only", nargs="+", choices=TABLES, default=list(TABLES), help="tables to run")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    parser.add_argument(
-        "--results", type=Path, default="runs/quality.jsonl", help="each result is added here"
-    )
+    parser.add_argument("--results", type=Path, default="runs/quality.jsonl", help="each result is added here")
     return parser.parse_args()
 
 
