@@ -1,6 +1,7 @@
 """`kexp new`: a first experiment file for a table."""
 
 import json
+import math
 import os
 from pathlib import Path
 
@@ -46,7 +47,9 @@ def write_experiment(name: str, data: Path, target: str) -> Path:
     found = describe_target(sample)
     if found.kind == "regression":
         truth = sample.truth.iloc[:, 0]
-        scaling = f"layers.Rescaling({truth.std():.1g}, offset={truth.mean():.1g}),  # to the target's size"
+        digits = 1 - math.floor(math.log10(truth.std()))
+        spread, centre = round(float(truth.std()), digits), round(float(truth.mean()), digits)
+        scaling = f"layers.Rescaling({spread}, offset={centre}),  # to the target's size"
         head, loss, metric = ["layers.Dense(1),", scaling], "mse", "mae"
     elif found.kind == "binary":
         head, loss, metric = ['layers.Dense(1, activation="sigmoid"),'], "binary_crossentropy", "accuracy"

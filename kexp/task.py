@@ -67,12 +67,14 @@ class Task(Settings):
         verbose: bool = False,
         **search: Any,
     ) -> "Sweep":
-        """Search the builder's hyperparameters; `search`, `prune` and `nested` are as in `kexp tune`.
+        """Search the builder's hyperparameters; further arguments are the flags of `kexp tune`.
 
         Nothing is kept on disk unless `out` names a folder. The same `out` resumes or extends the sweep.
         """
         from kexp.tuning.workers import started_workers
 
+        if settings := {name: search.pop(name) for name in set(search) - set(vars(Search()))}:
+            return dataclasses.replace(self, **settings).tune(trials, out, verbose=verbose, **search)
         begun, display, how = time.monotonic(), Display(verbose), Search(trials=trials, **search)
         folder = Path(tempfile.mkdtemp(prefix="kexp-") if out is None else out)
         with ExitStack() as cleanup:

@@ -1,10 +1,13 @@
 """What finished work depends on, so that a run or sweep is only ever resumed by its equal."""
 
 import dataclasses
+import dis
 import functools
 import hashlib
 import inspect
+import sys
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from types import CodeType
 from typing import Any
 
@@ -81,7 +84,12 @@ def _contents(thing: Any) -> list[Any]:
     if isinstance(thing, list | tuple | set | frozenset):
         return sorted(map(repr, thing)) if isinstance(thing, set | frozenset) else list(thing)
     if isinstance(thing, CodeType):
-        return [thing.co_code, *thing.co_names, *thing.co_consts]
+        # By instruction, since the table of constants also holds the docstring.
+        return [
+            part for step in dis.get_instructions(thing) if step.opname != "NOP" for part in (step.opname, step.argval)
+        ]
+    if isinstance(thing, staticmethod | classmethod | property):
+        return [thing.fget if isinstance(thing, property) else thing.__func__]
     if isinstance(thing, functools.partial):
         return [thing.func, thing.args, thing.keywords]
     if inspect.ismethod(thing):
@@ -89,25 +97,37 @@ def _contents(thing: Any) -> list[Any]:
     if inspect.isfunction(thing) and is_users(thing.__code__.co_filename):
         return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *_referred_to(thing)]
     if inspect.isclass(thing):
-        methods = [m for m in vars(thing).values() if inspect.isfunction(m) and is_users(m.__code__.co_filename)]
-        return [thing.__name__, *methods, *thing.__bases__]
+        own = {n: v for n, v in vars(thing).items() if not n.startswith(("__", "_abc")) or inspect.isfunction(v)}
+        return [thing.__name__, own, *thing.__bases__] if _is_users_own(thing) else [thing.__name__]
     if inspect.isroutine(thing) or inspect.ismodule(thing):
         return [thing.__name__]
-    public = {name: value for name, value in getattr(thing, "__dict__", {}).items() if name[0] != "_"}
-    return [type(thing), public]
+    if isinstance(thing, range | slice | PurePath):
+        return [str(thing)]
+    # A library's private attributes hold its working state; the user's may hold settings.
+    private = _is_users_own(type(thing)) and not hasattr(thing, "get_config")
+    return [type(thing), {n: v for n, v in getattr(thing, "__dict__", {}).items() if private or n[0] != "_"}]
+
+
+def _is_users_own(thing: Any) -> bool:
+    name = thing.__name__ if inspect.ismodule(thing) else thing.__module__
+    if name.partition(".")[0] in sys.stdlib_module_names:
+        return False
+    return is_users(getattr(sys.modules.get(name), "__file__", None) or "a notebook")
 
 
 def _referred_to(function: Any) -> list[Any]:
-    """Its closure, the globals that it names, and what it names inside the user's own modules."""
-    names = list(_names(function.__code__))
+    """Its closure, the globals that it reads, and what it names inside the user's own modules."""
+    steps = list(_instructions(function.__code__))
+    read = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
     found = [cell.cell_contents for cell in function.__closure__ or ()]
-    found += [function.__globals__[name] for name in names if name in function.__globals__]
-    modules = [m for m in found if inspect.ismodule(m) and is_users(getattr(m, "__file__", None) or "<frozen")]
-    return found + [vars(module)[name] for module in modules for name in names if name in vars(module)]
+    found += [function.__globals__[name] for name in read if name in function.__globals__]
+    attributes = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
+    modules = [vars(module) for module in found if inspect.ismodule(module) and _is_users_own(module)]
+    return found + [module[name] for module in modules for name in attributes if name in module]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names(inner)
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    for step in dis.get_instructions(code):
+        yield step
+        if isinstance(step.argval, CodeType):
+            yield from _instructions(step.argval)

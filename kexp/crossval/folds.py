@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,6 @@ from kexp.training.recorder import History, Trained
 from kexp.training.rows import Array, Rows
 from kexp.training.trainer import Member
 
-T = TypeVar("T")
-
 # Memory for all folds' weights at past epochs. An epoch that was not kept is reached by training again.
 WEIGHTS_BUDGET = 256 * 2**20
 
@@ -35,26 +34,33 @@ class Crew:
     study: Study
     display: Display
     deadline: float = np.inf
+    _begun: float = field(default_factory=time.monotonic)
     _cancelled: threading.Event = field(default_factory=threading.Event)
 
-    def run(self, jobs: Iterable[Callable[[], T]]) -> list[T]:
+    def run(self, *groups: Iterable[Callable[[], Any]]) -> list[list[Any]]:
+        """The results of each group of jobs. All share the threads, in the order given."""
         with _quick_turns(), ThreadPoolExecutor(self.study.settings.jobs or cores()) as pool:
-            futures = [pool.submit(job) for job in jobs]
+            futures = [[pool.submit(job) for job in group] for group in groups]
             try:
-                for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                for future in wait(chain(*futures), return_when=FIRST_EXCEPTION).done:
                     future.result()
             except BaseException:
                 self._cancelled.set()
                 pool.shutdown(cancel_futures=True)
                 raise
-        return [future.result() for future in futures]
+        return [[future.result() for future in group] for group in futures]
 
-    def train(self, member: Member, rows: Rows, until: float = np.inf) -> Trained:
+    def train(self, member: Member, rows: Rows, seconds: float = np.inf) -> Trained:
+        until = time.monotonic() + seconds
+
         def watch(history: History) -> bool:
             if self._cancelled.is_set():
                 raise CancelledError
             self.display.epoch(member.name, history)
-            return time.monotonic() > until
+            epoch, late = len(history["loss"]), time.monotonic() > until
+            if late and epoch < member.epochs:
+                self.display.warn(f"The time limit stopped {member.name} after epoch {epoch} of {member.epochs}.")
+            return late
 
         return self.study.trainer.train(member, rows, watch)
 
@@ -65,11 +71,15 @@ class Crew:
         if trained:
             self.display.note(f"Kept {member.name} from the interrupted run.")
         else:
-            trained = self.train(member, study.encode(fold).rows, self.deadline)
+            trained = self.train(member, study.encode(fold)[0], self._share())
             if store:
                 store.save(member, trained)
         self.display.fold_done(member.name)
         return trained
+
+    def _share(self) -> float:
+        """A fold's seconds under a time limit: equal for all, so that the first cannot starve the last."""
+        return (self.deadline - self._begun) / _turns(self.study)
 
     def weights_at(self, epoch: int, fold: Fold, trained: Trained) -> list[Array]:
         if epoch in trained.weights:
@@ -78,7 +88,7 @@ class Crew:
         with tempfile.TemporaryDirectory() as scratch:
             member = self.study.member(fold)
             again = replace(member, name=f"{member.name} again", stop_at=epoch, folder=Path(scratch))
-            return self.train(again, self.study.encode(fold).rows).last
+            return self.train(again, self.study.encode(fold)[0]).last
 
 
 @contextmanager
@@ -92,10 +102,15 @@ def _quick_turns() -> Iterator[None]:
         sys.setswitchinterval(usual)
 
 
+def _turns(study: Study) -> float:
+    """How many models a thread trains one after another, counting the refit."""
+    return float(np.ceil((len(study.split.folds) + 1) / (study.settings.jobs or cores())))
+
+
 def epochs_within(study: Study, seconds: float) -> int:
     """The epochs that all folds can afford, judged from the time of a short trial."""
     folds, trainer = study.split.folds, study.trainer
-    rows = study.encode(folds[0]).rows
+    rows, _ = study.encode(folds[0])
     part = min(1.0, 200 * trainer.batch_size / len(rows.train))
     train, validation = (side[: max(1, int(len(side) * part))] for side in (rows.train, rows.validation))
     ticks: list[float] = []
@@ -109,7 +124,6 @@ def epochs_within(study: Study, seconds: float) -> int:
         study.member(folds[0]), replace(rows, train=train, validation=validation), tick
     )
     epoch = (ticks[-1] - ticks[0]) / 2 / part
-    turns = np.ceil((len(folds) + 1) / (study.settings.jobs or cores()))
     # Threads slow each other, and scoring and plots need their share.
-    affordable = 0.6 * (seconds - (time.monotonic() - begun)) / (turns * max(epoch, 1e-6))
+    affordable = 0.6 * (seconds - (time.monotonic() - begun)) / (_turns(study) * max(epoch, 1e-6))
     return int(np.clip(affordable, 1, study.epochs))

@@ -60,7 +60,9 @@ class Findings:
     def _fold_entry(self, index: int) -> dict[str, Any]:
         outcome, truth = self.outcomes[index], self.study.truth
         fold, curve = outcome.fold, outcome.trained.history[self.study.monitor.name]
-        constant = scores.constant_scores(truth.take(fold.train), truth.take(fold.validation))
+        constant = scores.constant_scores(
+            truth.take(fold.train), truth.take(fold.validation), self._threshold_from([], None)
+        )
         return {
             "repeat": fold.repeat,
             "fold": fold.number,

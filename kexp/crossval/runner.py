@@ -1,11 +1,10 @@
 """The order of a run: train the folds, score them, make the final model, and test it once."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -39,23 +38,22 @@ def cross_validate(
     study: Study, pending: Sequence[Pending], display: Display, begun: float, folder: Path | None = None
 ) -> Run:
     """`folder`, if given, keeps each fold as it finishes and supplies those that are already there."""
-    crew = _crew(study, display, begun)
+    crew = _crew(study, display, begun, folder)
     study, folds = crew.study, study.split.folds
     store = FoldStore.open(folder, identity(study)) if folder else None
     training = time.monotonic()
     with display.training(len(folds), study.epochs, study.monitor.name):
-        trained = crew.run(partial(crew.train_fold, fold, store) for fold in folds)
+        [trained] = crew.run(partial(crew.train_fold, fold, store) for fold in folds)
         training = time.monotonic() - training
         monitored, mode = [each.history[study.monitor.name] for each in trained], study.monitor.mode
         best_epoch = curves.best_epoch(curves.stack(monitored).mean(axis=0), mode)
         scored = curves.scoring_epochs(monitored, [fold.repeat for fold in folds], mode)
-        jobs: list[Callable[[], Any]] = [
-            partial(_refit, crew, trained, best_epoch),
-            *(partial(examine, crew, *each) for each in zip(folds, trained, scored, strict=True)),
-            *(partial(collect, crew.deadline) for collect in pending),
-        ]
-        refitted, *rest = crew.run(jobs)
-    outcomes, baselines = rest[: len(folds)], rest[len(folds) :]
+        examinations = (partial(examine, crew, *each) for each in zip(folds, trained, scored, strict=True))
+        [refitted], outcomes, baselines = crew.run(
+            [partial(_refit, crew, trained, best_epoch)],
+            examinations,
+            (partial(wait, crew.deadline) for wait in pending),
+        )
     if study.settings.baselines and not all(baselines):
         display.warn("The time limit left no time for the linear and boosted-tree baselines.")
         baselines = [{} for _ in folds]
@@ -77,13 +75,15 @@ def cross_validate(
     return Run.of(findings.record(networks[0].model, test_values, facts), lambda: predictor)
 
 
-def _crew(study: Study, display: Display, begun: float) -> Crew:
+def _crew(study: Study, display: Display, begun: float, folder: Path | None) -> Crew:
     limit = study.settings.time_limit
     if limit is None:
         return Crew(study, display)
-    epochs = epochs_within(study, begun + limit - time.monotonic()) if study.epochs > 3 else study.epochs
+    epochs = FoldStore.planned_epochs(folder) if folder else None
+    if epochs is None or epochs > study.epochs:
+        epochs = epochs_within(study, begun + limit - time.monotonic()) if study.epochs > 3 else study.epochs
     if epochs < study.epochs:
-        display.note(f"The time limit allows {epochs} of {study.epochs} epochs; --epochs {epochs} repeats this run.")
+        display.note(f"The time limit allows {epochs} of {study.epochs} epochs.")
     return Crew(replace(study, epochs=epochs), display, deadline=begun + limit)
 
 
@@ -99,12 +99,10 @@ def _refit(crew: Crew, folds: Sequence[Trained], epochs: int) -> Network | None:
         rates=np.median(curves.stack(fold.rates for fold in folds), axis=0).tolist() if folds[0].rates else [],
         validation={n: curves.stack(f.history[n] for f in folds).mean(axis=0).tolist() for n in validation},
     )
-    member, encoded = (
-        replace(study.member(study.whole), stop_at=epochs, script=script),
-        study.encode(study.whole),
-    )
-    model = study.trainer.restore(member, crew.train(member, encoded.rows).final)
-    return Network(encoded.encoder, model, study.trainer.head, encoded.class_weights)
+    member = replace(study.member(study.whole), stop_at=epochs, script=script)
+    rows, encoder = study.encode(study.whole)
+    model = study.trainer.restore(member, crew.train(member, rows).final)
+    return Network(encoder, model, study.trainer.head, rows.class_weights)
 
 
 def _warn_of_stalls(study: Study, outcomes: Sequence[Outcome], display: Display) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import keras
 import numpy as np
 
 from kexp import models
@@ -16,22 +17,14 @@ from kexp.data.target import Target, describe_target
 from kexp.data.weights import class_weights
 from kexp.errors import InputError
 from kexp.training.builder import Builder, Built, Shape
+from kexp.training.callbacks import check_monitors, fresh
 from kexp.training.head import Head, implied_kind, read_head
 from kexp.training.hyperparameters import Values, check_fixed, space_of
 from kexp.training.metrics import Monitor, choose_monitor
-from kexp.training.rows import Array, Rows
+from kexp.training.rows import Rows
 from kexp.training.trainer import Member, Trainer
 
 USUAL_EPOCHS, USUAL_BATCH_SIZE = 100, 32
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """The rows of one fold or refit, with what was fitted on its training rows to make them."""
-
-    rows: Rows
-    encoder: Encoder
-    class_weights: Array | None
 
 
 @dataclass(frozen=True)
@@ -58,7 +51,7 @@ class Study(Problem):
         """The error by which runs are ranked and columns matter."""
         if self.target.kind != "regression":
             return "log_loss"
-        return "mae" if self.monitor.name.lower() in ("val_mae", "val_mean_absolute_error") else "rmse"
+        return "mae" if self.monitor.is_mae else "rmse"
 
     def member(self, fold: Fold) -> Member:
         """The seed belongs to the fold, so no result depends on which thread or process ran it."""
@@ -69,7 +62,7 @@ class Study(Problem):
         folder = Path(name.removeprefix("the ").replace(" ", "_"))
         return Member(name, self.hyperparameters, int(seed) // 2, self.epochs, folder)
 
-    def encode(self, fold: Fold) -> Encoded:
+    def encode(self, fold: Fold) -> tuple[Rows, Encoder]:
         """The non-test rows, encoded by what the fold's training rows alone have shown."""
         used, truth = self.split.train, self.truth.take(self.split.train)
         train, validation = np.searchsorted(used, fold.train), np.searchsorted(used, fold.validation)
@@ -80,13 +73,14 @@ class Study(Problem):
             weights = np.ones(len(used), dtype="float32") if weights is None else weights
             weights[train] *= by_class[truth.y[train]]
         x, y = self.inputs(encoder, used), self.trainer.head.labels(truth.y)
-        return Encoded(Rows(x, y, weights, train, validation), encoder, by_class)
+        return Rows(x, y, weights, train, validation, by_class), encoder
 
     def trying(self, values: Values, monitor: Monitor | None = None) -> tuple["Study", Built]:
         """This study with the builder's model for these values checked against the data, and that model."""
         fold, settings = self.split.folds[0], self.settings
         built = self.trainer.builder.build(values, seed=0)
-        encoded = self.encode(fold).rows
+        _check_scaled_once(built.model, self.layout)
+        encoded, _ = self.encode(fold)
         size = len(self.target.classes) if self.target.kind == "binary" else self.target.outputs
         head = read_head(built.model, self.target.kind, size, encoded.x[encoded.train[:64]])
         rows = replace(encoded, y=head.labels(self.truth.y[self.split.train]))
@@ -94,16 +88,25 @@ class Study(Problem):
         trainer = replace(self.trainer, head=head, engine=settings.engine)
         probe = trainer.prepared(study.member(fold), rows)
         _check_afresh(built, probe)
-        has_callbacks = bool(self.recipe.callbacks)
-        monitor = monitor or choose_monitor(probe.model, head.kind, settings.monitor, settings.mode, has_callbacks)
+        check_monitors(fresh(self.recipe.callbacks), probe.model)
+        monitor = monitor or self._monitor_of(probe.model)
         trainer, reason = replace(trainer, monitor=monitor).settle_engine(probe, rows)
         return replace(study, trainer=trainer, engine_reason=reason), built
+
+    def _monitor_of(self, model: keras.Model) -> Monitor:
+        """Keras's MAE ignores row weights, and the built-in model aims at the mean, so those go by the loss."""
+        settings, recipe = self.settings, self.recipe
+        by_mae = self.target.kind == "regression" and self.truth.weights is None and recipe.build is not None
+        return choose_monitor(model, settings.monitor, settings.mode, by_mae, more=bool(recipe.callbacks))
 
 
 def kind_by_loss(recipe: Recipe, sample: Sample) -> Literal["regression", "classification"] | None:
     """What the builder's loss is for. It is built for the kind that the target suggests, to find out."""
     layout = plan_layout(sample, np.arange(len(sample)), recipe.settings.scale)
-    builder = Builder(recipe.build, _shape(layout, describe_target(sample), len(sample)))
+    shape = _shape(layout, describe_target(sample), len(sample))
+    builder = Builder(
+        recipe.build, replace(shape, classes=shape.classes or min(sample.truth.iloc[:, 0].nunique(), 1000))
+    )
     return implied_kind(builder.build(recipe.settings.hyperparameters, seed=0, weights=False).model)
 
 
@@ -131,6 +134,17 @@ def plan_study(problem: Problem) -> tuple[Study, Built]:
 def _shape(layout: Layout, target: Target, rows: int) -> Shape:
     numbers = int(np.prod(layout.array_shape)) if layout.array_shape else len(layout.measured)
     return Shape(layout.shape, target.outputs, len(target.classes), target.kind, numbers, rows)
+
+
+def _check_scaled_once(model: keras.Model, layout: Layout) -> None:
+    first = next((layer for layer in model.layers if not isinstance(layer, keras.layers.InputLayer)), None)
+    adapted = isinstance(first, keras.layers.Normalization) and (np.any(first.mean) or np.any(first.variance != 1))
+    if adapted and layout.scale != "none":
+        raise InputError(
+            "the model begins with a Normalization layer that is already adapted, so its inputs would be scaled "
+            "twice. Remove it, since kexp scales each fold by its own training rows; or pass --scale none, if "
+            "its statistics come from no validation or test row."
+        )
 
 
 def _check_afresh(first: Built, second: Built) -> None:

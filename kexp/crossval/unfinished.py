@@ -13,6 +13,8 @@ from kexp.results.folder import FORMAT, UNFINISHED, read_json, replacing, write_
 from kexp.training.recorder import Trained
 from kexp.training.trainer import Member
 
+IDENTITY = "identity.json"
+
 
 @dataclass(frozen=True)
 class FoldStore:
@@ -21,7 +23,7 @@ class FoldStore:
     @classmethod
     def open(cls, run_folder: Path, identity: Mapping[str, Any]) -> "FoldStore":
         folder = run_folder / UNFINISHED
-        file = folder / "identity.json"
+        file = folder / IDENTITY
         if any(folder.glob("*.npz")) and (changed := changes(read_json(file)["identity"], identity)):
             raise InputError(
                 f"{run_folder} holds folds of an unfinished run that differs in {listed(changed)}. "
@@ -29,6 +31,12 @@ class FoldStore:
             )
         write_json(file, {"format": FORMAT, "identity": identity})
         return cls(folder)
+
+    @staticmethod
+    def planned_epochs(run_folder: Path) -> int | None:
+        """The epochs that an earlier attempt's finished folds were given."""
+        folder = run_folder / UNFINISHED
+        return int(read_json(folder / IDENTITY)["identity"]["epochs"]) if any(folder.glob("*.npz")) else None
 
     def save(self, member: Member, trained: Trained) -> None:
         arrays = {f"history/{name}": np.array(values) for name, values in trained.history.items()}

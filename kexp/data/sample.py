@@ -59,6 +59,9 @@ class Sample:
 def load_sample(data: Any, settings: Settings) -> Sample:
     """`data` is a path, a DataFrame, an `(x, y)` pair of arrays, or a function that returns one of these."""
     data, test = _called(data), _called(settings.test_data)
+    if _is_pair(data) and isinstance(data[0], pd.DataFrame):
+        (data, names), test = _joined(*data), _joined(*test)[0] if _is_pair(test) else test
+        settings = dataclasses.replace(settings, target=names)
     if _is_table(data) and (test is None or _is_table(test)):
         sample = _from_table(data, test, settings)
     elif _is_pair(data) and (test is None or _is_pair(test)):
@@ -70,6 +73,19 @@ def load_sample(data: Any, settings: Settings) -> Sample:
             "with test data (--test-data) of the same sort."
         )
     return _checked(_with_targets(sample))
+
+
+def _joined(x: Any, y: Any) -> tuple[pd.DataFrame, list[str]]:
+    """A DataFrame of features and its targets as one table, so that columns are encoded and matched by name."""
+    table, truth = pd.DataFrame(x).reset_index(drop=True), pd.DataFrame(y).reset_index(drop=True)
+    if len(table) != len(truth):
+        raise InputError(f"x has {len(table):,} rows and y {len(truth):,}; expected the same number.")
+    names = [name for name in truth if isinstance(name, str)] or _target_names(truth.shape[1])
+    return pd.concat([table, truth.set_axis(names, axis=1)], axis=1), names
+
+
+def _target_names(count: int) -> list[str]:
+    return ["y"] if count == 1 else [f"y_{number}" for number in range(1, count + 1)]
 
 
 def _called(data: Any) -> Any:
@@ -201,8 +217,7 @@ def _arrays(x: Any, y: Any) -> tuple[np.ndarray, pd.DataFrame]:
             "Fill them in, or pass a DataFrame."
         )
     y = y.reshape(len(y), -1)
-    names = ["y"] if y.shape[1] == 1 else [f"y_{number}" for number in range(1, y.shape[1] + 1)]
-    return x[:, None] if x.ndim == 1 else x, pd.DataFrame(y, columns=names).infer_objects()
+    return x[:, None] if x.ndim == 1 else x, pd.DataFrame(y, columns=_target_names(y.shape[1])).infer_objects()
 
 
 def _with_targets(sample: Sample) -> Sample:

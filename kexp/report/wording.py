@@ -42,7 +42,7 @@ def headline(record: Record) -> str:
     summary = record.summary
     names = [name for name in (summary["metric"], "accuracy") if name in summary["cv"]]
     scores = " and ".join(f"{score_name(name)} {with_spread(summary['cv'][name])}" for name in names)
-    return f"Cross-validated {scores}"
+    return f"Cross-validated {scores}" + " (optimistic: it won a sweep on these folds)" * ("trial" in summary)
 
 
 def test_result(record: Record) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sklearn import metrics
 
 from kexp.results.curves import Floats
-from kexp.results.predictions import columns_for, decide, value_columns
+from kexp.results.predictions import columns_for, value_columns
 from kexp.results.record import Record
 
 Flags = NDArray[np.bool_]
@@ -34,11 +34,15 @@ class Ranking:
 
 
 def truth(record: Record) -> NDArray[Any]:
+    return _encoded("truth", record)
+
+
+def _encoded(part: str, record: Record) -> NDArray[Any]:
     """Each row's class index, or a column for each target or label."""
-    if record.target.kind in ("binary", "multiclass"):
-        return pd.Index(record.target.classes).get_indexer(pd.Index(record.oof["truth"]))
-    columns = record.oof[columns_for("truth", record.target)]
-    return (columns == record.target.classes[1] if record.target.classes else columns).to_numpy(np.float64)
+    target, columns = record.target, record.oof[columns_for(part, record.target)]
+    if target.kind in ("binary", "multiclass"):
+        return pd.Index(target.classes).get_indexer(pd.Index(columns[part]))
+    return (columns == target.classes[1] if target.classes else columns).to_numpy(np.float64)
 
 
 def values(record: Record) -> Floats:
@@ -55,7 +59,8 @@ def _weights(record: Record) -> Floats:
 
 
 def _decisions(record: Record) -> NDArray[Any]:
-    return decide(record.target, values(record), record.summary["threshold"])
+    """As the folds made them: the run's own threshold was chosen on these very rows."""
+    return _encoded("prediction", record)
 
 
 def confusion(record: Record) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import inspect
 import random
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from kexp.training.tensorflow_loop import backend_seeded
 
 # Seeds are global, so two builds must not overlap.
 _BUILDING = threading.RLock()
+_METRICS_IN_USE: weakref.WeakSet[keras.Metric] = weakref.WeakSet()
 # An argument with one of these names and a default of its own probably means something else.
 PLAIN_WORDS = ("kind", "numbers", "rows", "steps")
 
@@ -38,8 +40,8 @@ class Shape:
     def by_name(self) -> dict[str, Any]:
         inputs = self.row[0] if len(self.row) == 1 else self.row
         return {
-            **dict.fromkeys(("inputs", "n_inputs", "input_dim", "n_features", "num_features"), inputs),
-            **dict.fromkeys(("outputs", "n_outputs", "output_dim"), self.outputs),
+            **dict.fromkeys(("inputs", "n_inputs", "input_dim", "input_size", "n_features", "num_features"), inputs),
+            **dict.fromkeys(("outputs", "n_outputs", "output_dim", "output_size"), self.outputs),
             **dict.fromkeys(("n_classes", "num_classes"), self.classes),
             "input_shape": self.row,
             **{name: getattr(self, name) for name in ("kind", "numbers", "rows", "steps")},
@@ -77,9 +79,13 @@ class Builder:
         arguments = self._arguments(call, hp)
         try:
             model = call(**arguments)
-        except Exception as error:
-            raise InputError(f"the builder failed: {described(error)}") from error
+        except (Exception, SystemExit) as error:
+            taken = "".join(
+                f'\nIts argument "{n}" was taken for hp.' for n, v in arguments.items() if v is hp and n != "hp"
+            )
+            raise InputError(f"the builder failed: {described(error)}{taken}") from error
         _check_compiled(model)
+        _unshare_metrics(model)
         return Built(model, hp, batch_size_from_fit(self.function, hp) or hp.values.get(BATCH_SIZE))
 
     def build(self, values: Values, seed: int, weights: bool = True) -> Built:
@@ -121,9 +127,14 @@ class Builder:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators that Keras draws from, and hand them back as they were."""
+    """Seed the global generators that Keras draws from, and hand them back as they were.
+
+    Keras's numbering of names starts afresh too, or the second fold's "auc" would be "auc_1".
+    """
     with _BUILDING, backend_seeded(seed):
         python_state, numpy_state = random.getstate(), np.random.get_state()
+        names = global_state.get_global_attribute("object_name_uids")
+        global_state.set_global_attribute("object_name_uids", None)
         random.seed(seed)
         np.random.seed(seed)
         global_state.set_global_attribute("global_seed_generator", keras.random.SeedGenerator(seed))
@@ -132,6 +143,7 @@ def seeded(seed: int) -> Iterator[None]:
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
+            global_state.set_global_attribute("object_name_uids", names)
 
 
 def _check_compiled(model: Any) -> None:
@@ -142,6 +154,25 @@ def _check_compiled(model: Any) -> None:
             "the builder returned a model that is not compiled. "
             'Call model.compile(optimizer="adam", loss=…) before returning it.'
         )
+
+
+def _unshare_metrics(model: keras.Model) -> None:
+    """Metrics made outside the builder would count the rows of every fold that trains at the same time."""
+
+    def own(metric: Any) -> Any:
+        if not isinstance(metric, keras.Metric):
+            return metric
+        if metric in _METRICS_IN_USE:
+            return type(metric).from_config(metric.get_config())
+        _METRICS_IN_USE.add(metric)
+        return metric
+
+    if compiled := model._compile_metrics:
+        try:
+            for group in ("_user_metrics", "_user_weighted_metrics"):
+                setattr(compiled, group, keras.tree.map_structure(own, getattr(compiled, group)))
+        except Exception as error:
+            raise InputError(f"cannot copy a metric ({described(error)}). Create it inside the builder.") from error
 
 
 def _create_weights(model: keras.Model, row: tuple[int, ...]) -> None:

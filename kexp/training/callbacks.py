@@ -8,7 +8,7 @@ from pathlib import Path
 import keras
 from keras.callbacks import Callback
 
-from kexp.errors import InputError, described
+from kexp.errors import InputError, described, not_found
 from kexp.training.rows import Logs
 
 Callbacks = Sequence[Callback] | Callable[[], Sequence[Callback]]
@@ -51,6 +51,17 @@ def redirect(callbacks: Sequence[Callback], folder: Path) -> None:
             if "{" not in str(moved.parent):
                 moved.parent.mkdir(parents=True, exist_ok=True)
             setattr(callback, setting, type(place)(moved))
+
+
+def check_monitors(callbacks: Sequence[Callback], model: keras.Model) -> None:
+    """Keras would train on with a warning each epoch. A custom callback may report more than the model does."""
+    known = [prefix + name for prefix in ("val_", "") for name in model.get_metrics_result()]
+    stock = (
+        type(c).__module__.startswith("keras.") and type(c) is not keras.callbacks.LambdaCallback for c in callbacks
+    )
+    for callback in callbacks if all(stock) else ():
+        if getattr(callback, "monitor", known[0]) not in known:
+            raise not_found("metric", callback.monitor, known, f"the model, for {type(callback).__name__} to watch")
 
 
 def acts_within_epochs(callback: Callback) -> bool:

@@ -14,7 +14,7 @@ from kexp.training.tensorflow_loop import feed
 
 CONVOLUTIONS = ("Conv", "SeparableConv", "DepthwiseConv")
 # Past this many multiplications in a batch's convolutions, XLA's loop is slower than `fit`.
-MOST_CONVOLUTION_WORK = 1_000_000
+MOST_CONVOLUTION_WORK = 2_000_000
 
 
 @dataclass(frozen=True)

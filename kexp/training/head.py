@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from scipy.special import expit, softmax
 
-from kexp.errors import InputError
+from kexp.errors import InputError, described
 from kexp.training.rows import Array, inference_batch
 
 REGRESSION_LOSS = re.compile(r"^(ms|ma|msl|map)e$|^mean(squared|absolute)|^huber|^logcosh|^poisson|^cosine")
@@ -23,6 +23,8 @@ class Head:
     width: int
     logits: bool = False
     one_hot: bool = False
+    # Under a categorical loss, Keras trains a sigmoid for each class as if it were a softmax.
+    sigmoids: bool = False
 
     def labels(self, encoded: Array) -> Array:
         """Encoded truths as the loss takes them."""
@@ -40,6 +42,8 @@ class Head:
         if self.kind == "multilabel" or self.width == 1:
             chance = expit(outputs) if self.logits else outputs.clip(0, 1)
             return chance if self.kind == "multilabel" else np.hstack([1 - chance, chance])
+        if self.sigmoids:
+            outputs = outputs / np.maximum(1 - outputs, 1e-7)
         shares = softmax(outputs, axis=1) if self.logits else outputs.clip(1e-30, None)
         return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
@@ -66,14 +70,20 @@ def loss_name(model: keras.Model) -> str:
 
 def read_head(model: keras.Model, kind: str, size: int, x: Array) -> Head:
     """How this model serves `size` targets or classes, or an error saying why it cannot."""
-    outputs = outputs_of(model, x)
+    try:
+        outputs = outputs_of(model, x)
+    except Exception as error:
+        raise InputError(
+            f"the model fails on the encoded rows: {described(error)}\nIf it expects raw values, use --scale none."
+        ) from error
     head = Head(kind, width=outputs[0].size)
     name = loss_name(model).lower()
     _check_width(head, outputs.shape, size, name)
     if kind == "regression":
         _check_regression(model)
         return head
-    head = replace(head, logits=_gives_logits(model, x))
+    sigmoids = _activation(model) == "sigmoid" and "categorical" in name
+    head = replace(head, logits=_gives_logits(model, x), sigmoids=sigmoids)
     if head.width == 1 and _activation(model) == "softmax":
         raise InputError("the model ends in a softmax over one unit, which is always 1. Use sigmoid.")
     if kind == "multilabel" or head.width == 1 or "sparse" in name:

@@ -30,6 +30,10 @@ class Monitor:
     name: str
     mode: Mode
 
+    @property
+    def is_mae(self) -> bool:
+        return self.name.lower().removeprefix("val_") in MAE_NAMES
+
     def ranking(self, history: Logs) -> Array:
         """The curve that ranks trials. Penalties are taken out of the loss, or the weakest would win."""
         penalty = history.get("val_penalty", 0) if self.name == "val_loss" else 0
@@ -75,12 +79,10 @@ def _each_metric(model: keras.Model) -> list[keras.Metric]:
     return [inner for metric in model.metrics for inner in getattr(metric, "metrics", None) or [metric]]
 
 
-def choose_monitor(model: keras.Model, kind: str, name: str | None, mode: Mode | None, more: bool) -> Monitor:
-    """`more` says that callbacks may add columns, which cannot be known before training."""
+def choose_monitor(model: keras.Model, name: str | None, mode: Mode | None, by_mae: bool, more: bool) -> Monitor:
+    """`by_mae` prefers a compiled MAE to the loss. `more` says that callbacks may add columns of their own."""
     known = list(model.get_metrics_result())
-    if name is None:
-        compiled_mae = [metric for metric in known if metric.lower() in MAE_NAMES and kind == "regression"]
-        name = next(iter(compiled_mae), "loss")
+    name = name or next((metric for metric in known if by_mae and metric.lower() in MAE_NAMES), "loss")
     bare = name.removeprefix("val_")
     if bare not in known and not (more and mode):
         raise not_found("metric", f"val_{bare}", [f"val_{metric}" for metric in known], "the model")

@@ -15,6 +15,8 @@ from kexp.training.rows import Epoch, Rows
 from kexp.training.tensorflow_loop import Program
 
 PROGRAMS_KEPT = 32
+# Packages whose configs hold all that their objects compute with.
+FULLY_CONFIGURED = ("keras.", "kexp.models.")
 
 
 class Programs:
@@ -49,50 +51,41 @@ def config_key(model: keras.Model, hyperparameters: Values) -> str | None:
     A custom class or function can hide a value in a closure, and an adapted layer holds constants.
     The learning rate is a variable, so it is left out.
     """
-    layers = model._flatten_layers()
-    if not all(_is_plain(layer) for layer in layers) or "train_step" in vars(model):
+    if not all(map(_is_plain, model._flatten_layers())) or {"call", "train_step", "test_step"} & set(vars(model)):
         return None
-    config = stock_config(model)
+    config = stock_config(model, FULLY_CONFIGURED)
     if config is None:
         return None
     optimizer = config["compile_config"]["optimizer"]["config"]
-    del optimizer["name"]
     if isinstance(optimizer.get("learning_rate"), float):
         del optimizer["learning_rate"]
     # These can switch on what no config records, such as an exclusion from weight decay.
     switches = {name: value for name, value in hyperparameters.items() if not isinstance(value, float)}
-    return _without_names(json.dumps([config, switches], sort_keys=True), [layer.name for layer in layers])
+    return re.sub(r'"shared_object_id": \d+', "", json.dumps([config, switches], sort_keys=True))
 
 
 def _is_plain(layer: keras.Layer) -> bool:
     module = type(layer).__module__
-    return module.startswith("keras.") and "preprocessing" not in module and "lambda" not in module
+    return module.startswith(FULLY_CONFIGURED) and "preprocessing" not in module and "lambda" not in module
 
 
-def stock_config(thing: Any) -> Any:
-    """The object as Keras serialises it, or None if it holds anything but Keras's own classes and functions."""
+def stock_config(thing: Any, packages: tuple[str, ...] = ("keras.",)) -> Any:
+    """The object as Keras serialises it, or None if it holds a class or function from another package."""
     try:
         with warnings.catch_warnings(action="ignore"):
             config = keras.saving.serialize_keras_object(thing)
     except Exception:  # whatever cannot be serialised is not stock
         return None
-    return config if _is_stock(config) else None
+    return config if _is_from(packages, config) else None
 
 
-def _is_stock(config: Any) -> bool:
+def _is_from(packages: tuple[str, ...], config: Any) -> bool:
     if isinstance(config, list | tuple):
-        return all(map(_is_stock, config))
+        return all(_is_from(packages, item) for item in config)
     if not isinstance(config, dict):
         return True
     if config.get("class_name") in ("__lambda__", "__typespec__"):
         return False
-    if "module" in config and not str(config["module"]).startswith("keras"):
+    if "module" in config and not f"{config['module']}.".startswith(packages):
         return False
-    return all(map(_is_stock, config.values()))
-
-
-def _without_names(text: str, names: list[str]) -> str:
-    """Keras numbers its layers and shared objects anew in every model."""
-    for position, name in enumerate(names):
-        text = text.replace(json.dumps(name), f"<{position}>")
-    return re.sub(r'"shared_object_id": \d+', "", text)
+    return _is_from(packages, list(config.values()))

@@ -9,6 +9,7 @@ import numpy as np
 from keras.callbacks import Callback, LambdaCallback
 
 from kexp.errors import TrainingError
+from kexp.results.curves import as_cost
 from kexp.training.callbacks import has_settable_rate
 from kexp.training.metrics import Monitor
 from kexp.training.rows import Array, Logs
@@ -83,8 +84,8 @@ class Recorder:
             raise TrainingError(f"no callback reported {monitor.name}. Check the spelling of --monitor.")
         kept[epoch] = self.trained.last
         if len(kept) > 1 and len(kept) * sum(weight.nbytes for weight in self.trained.last) > self._budget:
-            cost = np.array(self.trained.history[monitor.name]) * (1 if monitor.mode == "min" else -1)
-            del kept[max(kept, key=lambda epoch: (np.nan_to_num(cost[epoch - 1], nan=np.inf), epoch))]
+            cost = as_cost(self.trained.history[monitor.name], monitor.mode)
+            del kept[max(kept, key=lambda epoch: (cost[epoch - 1], epoch))]
 
 
 def _as_number(value: Any) -> float:

@@ -26,6 +26,8 @@ class Rows:
     weights: Array | None
     train: Positions
     validation: Positions
+    # Already part of the training rows' `weights`.
+    class_weights: Array | None = None
 
     @property
     def arrays(self) -> tuple[Array, ...]:

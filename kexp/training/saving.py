@@ -49,6 +49,11 @@ def load_model(path: Path) -> keras.Model:
                 f"{path} uses the custom object {missing[-1]}. Import the module that defines it first "
                 f"(kexp predict --import FILE). {ADVICE}"
             ) from None
+        if isinstance(error, TypeError):
+            raise InputError(
+                f"Keras cannot rebuild a custom class of {path} from its config: {str(error).splitlines()[-1]}\n"
+                "Give that class a get_config, and an __init__ that passes **kwargs on."
+            ) from None
         raise damaged(path, ValueError(described(error))) from None
 
 
@@ -61,8 +66,9 @@ def why_unloadable(model: keras.Model) -> str | None:
         try:
             save_model(model, path)
             load_model(path)
-        except InputError:
-            return f"This model will train, and predict in this process, but its saved file will not load. {ADVICE}"
+        except InputError as problem:
+            cause = str(problem).replace(str(path), "it").replace(folder, "this run")
+            return f"This model will train, and predict in this process, but its saved file will not load: {cause}"
     return None
 
 

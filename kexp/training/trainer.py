@@ -16,6 +16,7 @@ from kexp.training.metrics import Monitor, prepare
 from kexp.training.programs import Programs
 from kexp.training.recorder import Recorder, Trained, Watcher
 from kexp.training.rows import Array, Rows
+from kexp.training.unweighting import validate_unweighted
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Trainer:
         built = builder.build(member.hyperparameters, member.seed)
         _calibrate(built.model, rows)
         prepare(built.model, self.head, rows.take(rows.train[:2]))
+        if rows.class_weights is not None:
+            validate_unweighted(built.model, self.head, rows.class_weights)
         return built
 
     def train(self, member: Member, rows: Rows, watch: Watcher = lambda history: False) -> Trained:

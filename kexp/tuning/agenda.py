@@ -22,11 +22,11 @@ class Agenda:
         self._compiled_by: dict[Hashable, Worker] = {}
         self._exhausted = False
         for event in journal.events:
-            if isinstance(event, Proposal):
+            if not isinstance(event, Proposal):
+                oracle.tell(journal.trials[event[0]].number, event[1].cost)
+            elif event.number:
                 oracle.ask(event.number, given=event.values)
                 self._inform(event)
-            else:
-                oracle.tell(journal.trials[event[0]].number, event[1].cost)
 
     @property
     def has_more(self) -> bool:
@@ -56,9 +56,13 @@ class Agenda:
         journal = self._journal
         if self._exhausted or len(journal.trials) >= self._most:
             return None
+        if len(journal.trials) + 1 == self._most and self._lacks_a_finalist():
+            return self._finalist()
         for repeats in range(MOST_REPEATS):
             values = self._oracle.ask(journal.proposals + 1, explore=repeats > 0)
             if values is None:
+                if self._lacks_a_finalist():
+                    return self._finalist()
                 self._exhausted = not self._oracle.adapts or len(journal.results) == len(journal.trials)
                 return None
             proposal = self._declared(worker, values)
@@ -68,6 +72,21 @@ class Agenda:
                 return proposal
         self._exhausted = True
         return None
+
+    def _lacks_a_finalist(self) -> bool:
+        """Whether Hyperband has short trials that worked, or still may, and none of full length."""
+        journal = self._journal
+        hopeful = journal.winner is not None or len(journal.results) < len(journal.trials)
+        return hopeful and all(proposal.epochs < self._epochs for proposal in journal.trials.values())
+
+    def _finalist(self) -> Proposal | None:
+        """The best short trial again in full, once all have ended."""
+        journal = self._journal
+        if journal.winner is None or len(journal.results) < len(journal.trials):
+            return None
+        best = journal.trials[journal.winner]
+        journal.proposed(finalist := replace(best, number=0, epochs=self._epochs, trial=len(journal.trials) + 1))
+        return finalist
 
     def _declared(self, worker: Worker, values: Values) -> Proposal:
         """The builder is called in the worker, since it may crash; but in turn, so that timing changes nothing."""

@@ -76,7 +76,7 @@ class Journal:
         if "proposal" in entry:
             proposal = Proposal(**entry["proposal"])
             self.events.append(proposal)
-            self.proposals = proposal.number
+            self.proposals = proposal.number or self.proposals
             if proposal.trial is not None:
                 self.trials[proposal.trial] = proposal
         elif "result" in entry:

@@ -19,10 +19,10 @@ class Oracle:
     """Proposes values for numbered proposals. The same calls in the same order give the same proposals."""
 
     def __init__(self, search: str, seed: int, epochs: int, space: Space, endless: bool) -> None:
-        self._search, self._trials = search, dict[int, Any]()
+        self._search, self._endless, self._trials = search, endless, dict[int, Any]()
         # keras-tuner takes 0 for "unseeded", and neighbouring seeds give the same values, shifted by one.
         self._seed = 1 + int(np.random.SeedSequence(seed).generate_state(1)[0]) // 4
-        self._oracle = _make(search, self._seed, epochs, endless)
+        self._oracle = _make(search, self._seed, epochs)
         self._oracle._max_collisions = 1000
         self._oracle.save = self._oracle._save_trial = lambda *_: None
         self._oracle.verbose = 0
@@ -42,6 +42,9 @@ class Oracle:
         oracle = self._oracle
         if number == 1 and self._search in ("random", "bayesian"):
             given = _with_defaults({}, oracle.hyperparameters)
+        if self._search == "hyperband":
+            goes_on = self._endless or given is not None
+            oracle.hyperband_iterations = np.inf if goes_on else oracle._current_iteration + 1
         if self._search == "bayesian":
             oracle._random_state = np.random.RandomState(self._seed + number)
             oracle._seed_state = self._seed + 100_000 * number
@@ -69,7 +72,7 @@ class Oracle:
 
     def tell(self, number: int, cost: float | None) -> None:
         """Lower is better, and None is a failure."""
-        if self.adapts:
+        if self.adapts and number:
             self._end(number, cost)
 
     def _end(self, number: int, cost: float | None) -> None:
@@ -91,7 +94,7 @@ class Oracle:
             self._oracle.gpr = self._oracle._make_gpr().set_params(n_restarts_optimizer=2)
 
 
-def _make(search: str, seed: int, epochs: int, endless: bool) -> Any:
+def _make(search: str, seed: int, epochs: int) -> Any:
     shared = {"objective": kt.Objective("cost", "min"), "seed": seed, "max_consecutive_failed_trials": -1}
     if search != "hyperband":
         kinds = {"random": "RandomSearch", "bayesian": "BayesianOptimization", "grid": "GridSearch"}
@@ -101,7 +104,7 @@ def _make(search: str, seed: int, epochs: int, endless: bool) -> Any:
         def _get_num_brackets(self) -> int:
             return min(int(super()._get_num_brackets()), BRACKETS)
 
-    return Hyperband(max_epochs=epochs, hyperband_iterations=None if endless else 1, **shared)
+    return Hyperband(max_epochs=epochs, **shared)
 
 
 def _with_defaults(values: Values, space: Any) -> dict[str, Any]:

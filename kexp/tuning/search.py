@@ -13,6 +13,7 @@ import pandas as pd
 from kexp.crossval.fingerprint import identity
 from kexp.crossval.study import Study
 from kexp.data.writing import write_table
+from kexp.errors import InputError
 from kexp.report.progress import Display
 from kexp.results.curves import as_cost
 from kexp.results.folder import SWEEP, TRIALS
@@ -26,8 +27,8 @@ from kexp.tuning.trial import Proposal, Result, run_trial
 from kexp.tuning.workers import Worker, WorkerDied, packed
 
 USUAL_TRIALS = 40
-# The search gives up after this many failures with no success.
-MOST_FAILURES = 8
+# The search gives up after this many failures with no success. A grid's first trials are much alike.
+MOST_FAILURES, MOST_GRID_FAILURES = 8, 50
 PROPOSALS_AHEAD_PER_WORKER = 6
 
 
@@ -37,10 +38,13 @@ class Searcher:
     def __init__(self, study: Study, search: Search, folder: Path, display: Display, begun: float) -> None:
         self._study, self._folder, self._display = study, folder, display
         self._prunes = search.prune and search.search != "hyperband"
+        self._patience = MOST_GRID_FAILURES if search.search == "grid" else MOST_FAILURES
         limit = study.settings.time_limit
         self._limit = limit or np.inf
         self._most = search.trials or (np.inf if limit or search.search in ("grid", "hyperband") else USUAL_TRIALS)
         self.journal = Journal(folder, identity(study) | {"search": search.search})
+        if not search.prune and any(result.status == "pruned" for result in self.journal.results.values()):
+            raise InputError(f"{folder} holds pruned trials. Leave out --no-prune to resume, or choose another --out.")
         self.oracle = Oracle(
             search.search, study.settings.seed, study.epochs, study.space, bool(search.trials or limit)
         )
@@ -85,7 +89,8 @@ class Searcher:
                 if proposal is None:
                     self._turn.wait(0.1)
                     continue
-                leaders = self._leaders()
+                # The first trial is the builder's defaults, against which the gain is measured.
+                leaders = None if proposal.trial == 1 else self._leaders()
             result, history = _attempt(worker, proposal, leaders)
             with self._turn:
                 if not self._stopped:
@@ -100,13 +105,13 @@ class Searcher:
         self._agenda.end(proposal, replace(result, finished=self.clock))
         write_table(self.table, self._folder / TRIALS)
         self._display.trial(trial, result.status, self._score(result), proposal.used, result.reason)
-        if self.journal.winner is None and len(self.journal.results) >= MOST_FAILURES:
+        if self.journal.winner is None and len(self.journal.results) >= self._patience:
             self._stopped = True
 
     def _out_of_time(self) -> bool:
-        """Time is kept back for the winner's own run, and the search goes on until it has a winner."""
-        winner = self.journal.winner
-        return winner is not None and self.clock + self.journal.results[winner].seconds > self._limit
+        """Time is kept back for the winner's own run, and the search goes on until trial 1 has ended."""
+        winner, results = self.journal.winner, self.journal.results
+        return winner is not None and 1 in results and self.clock + results[winner].seconds > self._limit
 
     def _leaders(self) -> Leaders | None:
         done = [as_cost(result.costs, "min") for result in self.journal.results.values() if result.status == "done"]

@@ -44,7 +44,9 @@ def tune(
     searcher = Searcher(study, search, folder, display, begun)
     searcher.run(workers)
     winner = _winner(searcher)
-    nested = _nested_score(inner, search, workers, folder, display) if inner else None
+    if (epochs := searcher.journal.trials[winner].epochs) < study.epochs:
+        display.warn(f"The budget ended before any trial ran in full: the winner was judged on {epochs} epochs.")
+    nested = _nested_score(inner, search, workers, folder, display) if inner else _former_nested(folder)
     for worker in workers:
         worker.interrupt()
     best = _crown(study, searcher, winner, folder, display)
@@ -86,6 +88,8 @@ def _crown(study: Study, searcher: Searcher, trial: int, folder: Path, display: 
 
 def _inner_studies(study: Study, folds: int) -> list[Study]:
     """A study for each outer fold of the training rows, with that fold's validation rows as its test rows."""
+    if study.recipe.splitter is not None:
+        raise InputError("--nested cannot make outer folds from a splitter. Use folds, with --group or --time.")
     sample = replace(study.sample.take(study.split.train), given_test=None)
     outer = replace(study.settings, folds=folds, repeats=1, test_size=0, test_data=None)
     recipe = study.with_settings(baselines=False).recipe
@@ -112,6 +116,11 @@ def _nested_score(
         constant.append(scores.constant_scores(study.truth.take(study.split.train), study.truth.take(study.split.test)))
     baseline = {name: spread["mean"] for name, spread in scores.spread(constant).items()}
     return {"folds": len(studies), "cv": scores.spread(tested), "baselines": {"constant": baseline}}
+
+
+def _former_nested(folder: Path) -> Any:
+    """A sweep that has gained no trial since it last finished still has that nested score."""
+    return read_json(folder / SWEEP)["nested"] if (folder / SWEEP).exists() else None
 
 
 def _summary(study: Study, search: Search, searcher: Searcher, winner: int) -> dict[str, Any]:

@@ -20,7 +20,10 @@ from kexp.tuning.pruning import Leaders, cost_of
 
 @dataclass(frozen=True)
 class Proposal:
-    """`values` are the oracle's. `used` and `space` are what the builder made of them, unless it `failed`."""
+    """`values` are the oracle's. `used` and `space` are what the builder made of them, unless it `failed`.
+
+    `number` counts the oracle's proposals, and is 0 for one that is kexp's own.
+    """
 
     number: int
     values: Values
@@ -61,7 +64,7 @@ def run_trial(study: Study, proposal: Proposal, leaders: Leaders | None) -> tupl
     try:
         study, _ = replace(study, epochs=proposal.epochs).trying(proposal.used, study.monitor)
         result = _train_folds(study, Path(f"trial_{proposal.trial}"), leaders, histories)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         reason = str(error) if isinstance(error, InputError | TrainingError) else described(error)
         result = Result("failed", reason=reason.splitlines()[0])
     table = curves.history_table(study.split.folds, histories) if histories else None
@@ -72,7 +75,7 @@ def _train_folds(study: Study, folder: Path, leaders: Leaders | None, histories:
     estimate = None
     for fold in study.split.folds:
         member, watch = study.member(fold), partial(_cannot_win, study, None if histories else leaders)
-        trained = study.trainer.train(replace(member, folder=folder / member.folder), study.encode(fold).rows, watch)
+        trained = study.trainer.train(replace(member, folder=folder / member.folder), study.encode(fold)[0], watch)
         histories.append(trained.history)
         costs = curves.stack(_costs(study, history) for history in histories)
         if leaders:

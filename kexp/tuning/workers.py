@@ -6,6 +6,7 @@ import os
 import pickle
 import re
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -35,10 +36,14 @@ def packed(study: Any) -> bytes:
     try:
         return bytes(cloudpickle.dumps(study))
     except Exception as error:
-        raise InputError(
-            f"the builder cannot be sent to a worker process: {described(error)}\n"
-            "Create open files, locks and the like inside the builder, not outside it."
-        ) from error
+        raise _cannot_travel(error) from error
+
+
+def _cannot_travel(error: Exception) -> InputError:
+    return InputError(
+        f"the builder cannot be sent to a worker process: {described(error)}\n"
+        "Create open files, locks, Keras objects and the like inside the builder, not outside it."
+    )
 
 
 class Worker:
@@ -88,7 +93,7 @@ class Worker:
     def _send(self) -> None:
         self.start()
         if not self._sent:
-            self._run(_hold, self._study)
+            self._run(_hold, self._study, sys.path)
             self._sent = True
 
     def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -136,9 +141,13 @@ def _die_with(driver: psutil.Process) -> None:
     os._exit(1)
 
 
-def _hold(study: bytes) -> None:
+def _hold(study: bytes, path: list[str]) -> None:
     global _study
-    _study = pickle.loads(study)
+    sys.path[:] = path  # the worker may have started before an experiment's folder was added
+    try:
+        _study = pickle.loads(study)
+    except Exception as error:
+        raise _cannot_travel(error) from None
 
 
 def _apply(function: Callable[..., T], *arguments: Any) -> T:

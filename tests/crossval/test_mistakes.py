@@ -8,7 +8,7 @@ from keras import layers
 import kexp
 from kexp.crossval.fingerprint import digest_of
 from kexp.training.trainer import Trainer
-from tests.tasks import builder, task
+from tests.tasks import builder, table, task
 
 SHARED = builder()()
 
@@ -43,6 +43,7 @@ def tunable(hp):
         ({"target": "grade"}, "holds words"),
         ({"build": tunable, "hyperparameters": {"widht": 3}}, 'Did you mean "width"'),
         ({"class_weight": "balanced"}, "--class-weight"),
+        ({"callbacks": [keras.callbacks.EarlyStopping("val_mea")]}, 'Did you mean "val_mae"'),
         ({"threshold": 7}, "--threshold"),
         ({"engine": "compiled", "callbacks": [keras.callbacks.LambdaCallback(on_train_batch_end=print)]}, "auto"),
     ],
@@ -100,3 +101,51 @@ def test_a_builder_is_known_by_all_that_it_refers_to_and_not_by_its_comments():
         len({digest_of(each) for each in (source(), source(width=5), source(helper="tanh"), builder(), builder(2))})
         == 5
     )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "class Config:\n depth = {}\ndef build(): return Config.depth",
+        "class Own:\n def __init__(self): self._depth = {}\nbuild = Own()",
+        "class Own:\n @staticmethod\n def depth(): return {}\nbuild = Own()",
+        "DEPTHS = range({})\ndef build(): return [depth for depth in DEPTHS]",
+    ],
+)
+def test_a_value_anywhere_in_the_users_code_counts(body):
+    def digest(value, extra=""):
+        scope = {"__name__": "__main__"}
+        exec(body.format(value) + extra, scope)
+        return digest_of(scope["build"])
+
+    assert digest(3) == digest(3, "\ndepth = 'unrelated'") != digest(4)
+
+
+def test_an_adapted_normalization_is_not_scaled_twice():
+    def build():
+        scaling = layers.Normalization(mean=[1000, 0, 0, 0, 0], variance=[1e4, 1, 1, 1, 1])
+        return compiled(keras.Sequential([scaling, layers.Dense(1)]))
+
+    with pytest.raises(kexp.InputError, match="scaled twice"):
+        task(build=build).cross_validate()
+
+
+def test_metrics_that_are_unnamed_or_made_outside_the_builder_belong_to_each_fold():
+    shared = [keras.metrics.TruePositives(name="tp"), keras.metrics.FalseNegatives(name="fn")]
+
+    def build():
+        return builder(1, "sigmoid", "binary_crossentropy", [keras.metrics.AUC(), *shared])()
+
+    run = task("answer", build=build, monitor="val_auc", folds=4, epochs=60, jobs=2).cross_validate()
+    positives = (run.oof.truth == "yes").groupby(run.oof.fold).sum()
+    assert (run.history.val_tp + run.history.val_fn == run.history.fold.map(positives)).all()
+    assert (run.summary["mode"], run.history.val_auc.isna().any()) == ("max", False)
+
+
+def test_a_frame_and_a_series_are_a_table():
+    frame = table()
+    run = kexp.Task(
+        (frame[["a", "b"]], frame.amount), build=builder(), folds=2, epochs=2, baselines=False
+    ).cross_validate()
+    assert run.predict(frame[["b", "a"]]).equals(run.predict(frame[["a", "b"]]))
+    assert run.target.names == ("amount",)

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import kexp
 from kexp.crossval import folds as folding
+from kexp.results.diagnostics import confusion
 from tests.tasks import builder, table, task
 
 
@@ -135,6 +136,7 @@ def test_balanced_class_weights_shift_neither_scores_nor_probabilities():
     assert run.oof.p_True.mean() == pytest.approx(frame.ill.mean(), abs=0.02)
     assert np.mean(run.models[0](x[:, None])) > 0.3
     assert run.summary["threshold"] < 0.3
+    assert confusion(run).to_numpy().tolist() == pd.crosstab(run.oof.truth, run.oof.prediction).to_numpy().tolist()
     predicted = run.predict(frame)
     assert predicted.prediction.equals(predicted.p_True >= run.summary["threshold"])
 
@@ -142,7 +144,7 @@ def test_balanced_class_weights_shift_neither_scores_nor_probabilities():
 def test_rows_of_no_weight_teach_nothing():
     frame = table().assign(trust=np.arange(120) % 2 * 1.0)
     frame.loc[frame.trust == 0, "amount"] = 100
-    run = task(frame=frame, weight="trust", monitor="loss", epochs=30).cross_validate()
+    run = task(frame=frame, weight="trust", epochs=30).cross_validate()
     assert run.summary["test"]["mae"] < 0.6
     assert "trust" not in set(run.importance.column)
 
@@ -168,7 +170,7 @@ def test_a_splitter_and_time_order():
 
 
 def test_a_time_limit_cuts_the_epochs():
-    run = task(epochs=10**7, time_limit=6).cross_validate()
+    run = task(epochs=10**7, time_limit=4).cross_validate()
     assert run.summary["settings"]["epochs"] < 10**6
     assert "time limit" in " ".join(run.summary["notes"])
 

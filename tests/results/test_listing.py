@@ -34,7 +34,7 @@ def test_a_sweep_is_one_line_with_its_winners_score(tmp_path):
 def test_interrupted_runs_and_sweeps_are_unfinished(tmp_path):
     (tmp_path / "run" / "unfinished").mkdir(parents=True)
     (tmp_path / "sweep").mkdir()
-    (tmp_path / "sweep" / "trials.csv").touch()
+    (tmp_path / "sweep" / "journal.jsonl").touch()
     found = [(row["sweep"], row["status"]) for row in list_runs(tmp_path)]
     assert found == [(False, "unfinished"), (True, "unfinished")]
 

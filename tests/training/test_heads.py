@@ -34,12 +34,17 @@ def brier(truth, chances):
         ("answer", 2, "softmax", "sparse_categorical_crossentropy"),
         ("grade", 3, "softmax", "categorical_crossentropy"),
         ("grade", 3, None, losses.CategoricalCrossentropy(from_logits=True)),
+        ("grade", 3, "sigmoid", "categorical_crossentropy"),
         ("grade", 3, None, custom_sparse),
         ("grade", 3, "softmax", picks_by_index),
     ],
 )
 def test_kexps_scores_are_those_that_keras_reports(target, outputs, activation, loss):
-    run = task(target, build=builder(outputs, activation, loss, ["accuracy"]), folds=2).cross_validate()
+    # Class weights shift the outputs, and neither the history nor the scores may show it.
+    weights = {"yes": 3} if target == "answer" else {"mid": 2}
+    run = task(
+        target, build=builder(outputs, activation, loss, ["accuracy"]), folds=2, class_weight=weights
+    ).cross_validate()
     np.testing.assert_allclose(run.oof.filter(like="p_").sum(axis=1), 1)
     history = run.history.set_index(["fold", "epoch"])
     for fold in run.folds.itertuples():
@@ -56,7 +61,7 @@ def test_a_custom_loss_that_wants_one_hot_labels_gets_them():
 def monitor(compiled, name=None, mode=None, kind="regression"):
     model = Builder(builder(metrics=compiled), Shape((2,), 1)).build({}, 0).model
     prepare(model, Head(kind, 1), (np.ones((2, 2), "float32"), np.ones((2, 1), "float32")))
-    chosen = choose_monitor(model, kind, name, mode, more=False)
+    chosen = choose_monitor(model, name, mode, by_mae=kind == "regression", more=False)
     return chosen.name, chosen.mode
 
 

@@ -42,7 +42,7 @@ def search(folder, kind, build, most, stop_after=np.inf, at_once=1, seed=0):
     folder.mkdir(exist_ok=True)
     build(hp := keras_tuner.HyperParameters())
     journal, worker, running = Journal(folder, {}), InProcess(build), []
-    agenda = Agenda(Oracle(kind, seed, 27, space_of(hp, {}), endless=False), journal, most, 27)
+    agenda = Agenda(Oracle(kind, seed, 27, space_of(hp, {}), endless=most < np.inf), journal, most, 27)
     while (agenda.has_more or running) and len(journal.results) < stop_after:
         while len(running) < at_once and (proposal := agenda.take(worker, at_once)):
             running.append(proposal)
@@ -96,6 +96,14 @@ def test_only_a_trial_of_full_length_wins_hyperband(tmp_path):
     journal = search(tmp_path, "hyperband", continuous, np.inf, at_once=2)
     assert {proposal.epochs for proposal in journal.trials.values()} == {3, 9, 27}
     assert journal.trials[journal.winner].epochs == 27
+
+
+@pytest.mark.parametrize(("build", "most"), [(continuous, 5), (conditional, np.inf), (continuous, 70)])
+def test_any_hyperband_budget_ends_with_a_full_trial_and_resumes(tmp_path, build, most):
+    journal = search(tmp_path, "hyperband", build, most, at_once=2)
+    assert journal.trials[journal.winner].epochs == 27
+    assert len(journal.trials) <= most
+    assert proposals(search(tmp_path, "hyperband", build, np.inf))[: len(journal.trials)] == proposals(journal)
 
 
 def curves(level, seed, speed=5):

@@ -15,9 +15,10 @@ from tests.tasks import KEXP, builder, run_command, table, task, wait_for
 EXPERIMENT = """
 import keras
 import kexp
+from beside import UNITS
 
 def build(hp):
-    model = keras.Sequential([keras.layers.Dense(1)])
+    model = keras.Sequential([keras.layers.Dense(UNITS)])
     model.compile(keras.optimizers.Adam(hp.Float("rate", 1e-3, 0.3, sampling="log")), "mse", metrics=["mae"])
     return model
 
@@ -29,6 +30,8 @@ def test_a_killed_sweep_ends_as_an_undisturbed_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table()[["a", "b", "amount"]].to_csv("table.csv", index=False)
     (tmp_path / "linear.py").write_text(EXPERIMENT)
+    (tmp_path / "beside.py").write_text("UNITS = 1")
+    monkeypatch.syspath_prepend(tmp_path)
     command = ["tune", "linear.py", "--no-prune", "--out", "killed", "--trials"]
     driver = psutil.Popen([*KEXP, *command, "500"], stderr=subprocess.DEVNULL)
     wait_for((tmp_path / "killed" / "trials.csv").exists)
@@ -65,7 +68,7 @@ def test_failed_trials_are_recorded_and_a_new_winner_keeps_the_old(tmp_path):
     def build(hp):
         fate = hp.Choice("fate", ["slow", "raises", "diverges", "crashes", "fast"])
         if fate == "raises":
-            raise ValueError("no such layer")
+            raise SystemExit("no such layer")
         if fate == "crashes":
             os.kill(os.getpid(), signal.SIGKILL)
         return builder(rate={"slow": 1e-4, "diverges": 1e30, "fast": 0.03}[fate])()
