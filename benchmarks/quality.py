@@ -18,6 +18,9 @@ import pandas as pd
 from quality_tables import DEVELOPMENT, TABLES, UNTOUCHED
 from scipy.stats import gmean
 
+import kexp
+from kexp.results.intervals import half_widths
+
 MODELS = {"kexp": "kexp", "catboost": "CatBoost", "realmlp": "RealMLP"}
 
 
@@ -31,6 +34,12 @@ def error_of(predictions: Path, test_rows: int) -> float:
         return float(np.sqrt(np.mean((rows["prediction"] - rows["truth"].astype(float)) ** 2)))
     right = pd.get_dummies(rows["truth"], prefix="p", dtype=float)
     return float(np.sqrt((chances.sub(right, fill_value=0) ** 2).sum(axis=1).mean()))
+
+
+def coverage_of(folder: Path) -> float:
+    """The share of test rows inside their 90% prediction interval."""
+    run = kexp.load(folder)
+    return float(((run.test["truth"] - run.test["prediction"]).abs() <= half_widths(run, 0.9)[0]).mean())
 
 
 def command(model: str, peers_python: Path) -> list[str | Path]:
@@ -69,6 +78,7 @@ def measure(name: str, given: argparse.Namespace) -> Iterator[dict[str, Any]]:
                     "seed": seed,
                     "error": error,
                     "seconds": seconds,
+                    "coverage": coverage_of(out) if (model, table.kind) == ("kexp", "regression") else None,
                 }
 
 
@@ -113,6 +123,8 @@ def main() -> None:
     for title, tables in (("Tables the rules were chosen on", DEVELOPMENT), ("Untouched tables", UNTOUCHED)):
         if chosen := [result for result in results if result["table"] in tables]:
             print(f"### {title}\n\n{markdown(pd.DataFrame(chosen))}\n")
+    for table, coverage in pd.DataFrame(results).dropna().groupby("table")["coverage"].mean().items():
+        print(f"90% intervals cover {coverage:.1%} of the test rows of {table}.")
 
 
 if __name__ == "__main__":

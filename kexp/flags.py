@@ -9,14 +9,15 @@ from typing import Annotated, Any, get_args
 import typer
 
 from kexp.errors import InputError
-from kexp.settings import choices_of, flag_of
+from kexp.settings import GROUPS, choices_of, flag_of
 
 Command = Callable[..., None]
 
 
 def with_flags(*declarations: type) -> Callable[[Command], Command]:
     """Give a command a flag for each setting. Those that the user gave arrive as its `**settings`."""
-    fields = {field.name: field for declaration in declarations for field in dataclasses.fields(declaration)}
+    declared = [field for declaration in declarations for field in dataclasses.fields(declaration)]
+    fields = {field.name: field for field in sorted(declared, key=lambda field: GROUPS.index(field.metadata["group"]))}
 
     def decorate(command: Command) -> Command:
         def flagged(**arguments: Any) -> None:

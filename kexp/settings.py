@@ -11,8 +11,9 @@ from kexp.errors import InputError, listed
 Scale = Literal["standard", "minmax", "none"]
 Mode = Literal["min", "max"]
 
-COMMON, COLUMNS, SPLITS, CLASSES = "Common", "Columns", "Splits", "Classes and weights"
-TRAINING, READING, SEARCH = "Training", "Reading the file", "Search"
+# The groups of `--help`, in the order that it shows them.
+GROUPS = ("Common", "Search", "Columns", "Splits", "Classes and weights", "Training", "Reading the file")
+COMMON, SEARCH, COLUMNS, SPLITS, CLASSES, TRAINING, READING = GROUPS
 
 
 def setting(default: Any, group: str, help: str, *, least: float | None = None, **extra: Any) -> Any:

@@ -1,13 +1,14 @@
 """Starting up: the cores at hand, and Keras imported quickly and without TensorFlow's noise."""
 
 import gc
-import importlib.util
+import importlib
 import os
 import re
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import cache
 
 # TensorFlow prints these on a healthy machine, whatever its log level. Anything else is passed on.
 NOISE = re.compile(
@@ -25,18 +26,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@cache
 def load_keras() -> None:
-    """Import Keras and start its backend, unless the program already has."""
-    global _loaded
-    if _loaded:
-        return
+    """Import Keras and start its backend."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    with _without_noise(), _without_collections():
+    with without_noise(), nullcontext() if "keras" in sys.modules else _without_collections():
         importlib.import_module("keras").ops.zeros(())
-    _loaded = True
-
-
-_loaded = False
 
 
 @contextmanager
@@ -53,7 +48,7 @@ def _without_collections() -> Iterator[None]:
 
 
 @contextmanager
-def _without_noise() -> Iterator[None]:
+def without_noise() -> Iterator[None]:
     """TensorFlow's C++ code writes to the descriptor itself, so that is what gets filtered."""
     sys.stderr.flush()
     with tempfile.TemporaryFile() as caught, os.fdopen(os.dup(2), "wb") as original:

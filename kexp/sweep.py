@@ -35,6 +35,10 @@ class Sweep(SweepRecord):
     def plot_hyperparameters(self) -> Figure:
         return plots.hyperparameters(self)
 
+    def plot_width_against_rate(self) -> Figure | None:
+        """None unless hyperparameters named like a width and a learning rate both vary."""
+        return plots.width_against_rate(self)
+
     def save(self, path: str | Path) -> None:
         """Copy the sweep to a new or empty folder, from which it can be extended."""
         with locked(Path(path), marker=None):

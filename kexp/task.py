@@ -17,7 +17,7 @@ from kexp.data.sample import load_sample
 from kexp.report.progress import Display
 from kexp.results.folder import JOURNAL, claimed_for_run, locked
 from kexp.settings import Search, Settings
-from kexp.startup import cores, load_keras
+from kexp.startup import cores, load_keras, without_noise
 
 if TYPE_CHECKING:
     from kexp.crossval.study import Study
@@ -60,12 +60,7 @@ class Task(Settings):
         return run
 
     def tune(
-        self,
-        trials: int | None = None,
-        out: str | Path | None = None,
-        *,
-        verbose: bool = False,
-        **search: Any,
+        self, trials: int | None = None, out: str | Path | None = None, *, verbose: bool = False, **search: Any
     ) -> "Sweep":
         """Search the builder's hyperparameters; further arguments are the flags of `kexp tune`.
 
@@ -118,6 +113,8 @@ def _study(problem: Problem, display: Display) -> "Study":
     from kexp.crossval.runner import announce
     from kexp.crossval.study import plan_study
 
-    study, built = plan_study(problem)
+    # XLA announces its first use, if the program imported TensorFlow before its log level could be set.
+    with without_noise():
+        study, built = plan_study(problem)
     announce(study, built, display)
     return study

@@ -45,7 +45,7 @@ def keras_curve(task, model, fold, epochs, **options):
 def mlp(widths=(64, 64), rate=1e-3):
     from sklearn.neural_network import MLPRegressor
 
-    return MLPRegressor(widths, batch_size=16, learning_rate_init=rate, alpha=0, random_state=0)
+    return MLPRegressor(hidden_layer_sizes=widths, batch_size=16, learning_rate_init=rate, alpha=0, random_state=0)
 
 
 def mlp_curve(model, fold, epochs):
