@@ -34,7 +34,7 @@ def measure(*command: object, env: Mapping[str, str] | None = None) -> Measured:
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
             with contextlib.suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                process.wait(0.01 if time.perf_counter() - begun < 2 else 0.1)
+                process.wait(0.01 if time.perf_counter() - begun < 2 else 0.2)
         seconds = time.perf_counter() - begun
         output.seek(0)
         errors.seek(0)

@@ -18,7 +18,7 @@ folds, _ = protocol.load("abalone", table)
 class FoldTuner(BaseTuner):
     """`Tuner` adds only checkpoints and TensorBoard to this class, so leaving it out favours the peer."""
 
-    def run_trial(self, trial):
+    def run_trial(self, trial, **_):
         hp = trial.hyperparameters
         widths = [hp.Int(name, 16, 128, step=2, sampling="log", default=64) for name in ("width_1", "width_2")]
         rate = hp.Float("learning_rate", 1e-4, 1e-2, sampling="log", default=1e-3)
