@@ -1,5 +1,6 @@
 """A linear model and boosted trees, on the network's own folds and inputs."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,25 +24,35 @@ Values = dict[str, Array]
 # Given a deadline, waits for one fold's baselines.
 Pending = Callable[[float], Values]
 
+# The trees copy their inputs several times, so the folds of a larger table take turns, on all cores.
+MOST_CELLS_SIDE_BY_SIDE = 10**7
+
 
 @contextmanager
 def started_baselines(problem: Problem) -> Iterator[list[Pending]]:
     """Begin on the baselines now, while importing and compiling leave a core idle."""
-    folds, background = problem.split.folds, ThreadPoolExecutor(1)
-    if not problem.settings.baselines:
-        yield [lambda deadline: {} for _ in folds]
-        return
+    folds, background, awaited = problem.split.folds, ThreadPoolExecutor(1), threading.Event()
+    large = len(problem.split.train) * np.prod(problem.layout.shape) > MOST_CELLS_SIDE_BY_SIDE
+
+    def work(fold: Fold) -> Values:
+        # OpenMP threads that wait for a busy core slow down manyfold.
+        with threadpool_limits(None if large and awaited.is_set() else 1, user_api="openmp"):
+            return _fold_values(problem, fold)
+
+    def collect(started: Future[Values], fold: Fold, deadline: float) -> Values:
+        """A fold that the background has not reached is done by the caller, unless it is large or time is up."""
+        awaited.set()
+        if time.monotonic() > deadline and started.cancel():
+            return {}
+        return work(fold) if not large and started.cancel() else started.result()
+
     try:
-        yield [partial(_collect, background.submit(_fold_values, problem, fold), problem, fold) for fold in folds]
+        if problem.settings.baselines:
+            yield [partial(collect, background.submit(work, fold), fold) for fold in folds]
+        else:
+            yield [lambda deadline: {} for _ in folds]
     finally:
         background.shutdown(wait=False, cancel_futures=True)
-
-
-def _collect(started: Future[Values], problem: Problem, fold: Fold, deadline: float) -> Values:
-    """A fold that the background has not reached is done by the caller, unless time is up."""
-    if not started.cancel():
-        return started.result()
-    return _fold_values(problem, fold) if time.monotonic() < deadline else {}
 
 
 def _fold_values(problem: Problem, fold: Fold) -> Values:
@@ -50,9 +61,7 @@ def _fold_values(problem: Problem, fold: Fold) -> Values:
     x, new = (problem.inputs(encoder, rows).reshape(len(rows), -1) for rows in (fold.train, fold.validation))
     train = problem.truth.take(fold.train)
     regression = problem.target.kind == "regression"
-    # Other cores are training folds, and OpenMP threads that wait for a busy core slow down manyfold.
-    with threadpool_limits(1, user_api="openmp"):
-        trees = _values(lambda y: _trees(regression, y, problem.settings.seed), train, x, new)
+    trees = _values(lambda y: _trees(regression, y, problem.settings.seed), train, x, new)
     scaler = StandardScaler(copy=False)
     x, new = scaler.fit_transform(x), scaler.transform(new)
     linear = _values(lambda y: Ridge(copy_X=False) if regression else LogisticRegression(max_iter=1000), train, x, new)

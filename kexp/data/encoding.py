@@ -5,6 +5,7 @@ A layout fixes the inputs for a whole run. An encoder adds what one fold learned
 
 import math
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ import pandas as pd
 from kexp.data.table import folded
 from kexp.errors import InputError
 from kexp.settings import Scale
+from kexp.startup import cores
 
 if TYPE_CHECKING:
     from kexp.data.sample import Sample
@@ -76,7 +78,10 @@ class Layout:
             cells = features.reshape(len(features), -1)
             low, high = float(cells.min(axis=1)[rows].min()), float(cells.max(axis=1)[rows].max())
             return Encoder(self, {"x": Scaling(0.0, 0.0, 1.0, low, high)})
-        return Encoder(self, {c: _scaling(_measure(features[c])[rows], self.scale) for c in self.measured})
+        columns = [_measure(features[name]) for name in self.measured]
+        with ThreadPoolExecutor(min(cores(), 4)) as threads:  # the medians are most of the time, and free the GIL
+            scalings = threads.map(lambda values: _scaling(values[rows], self.scale), columns)
+        return Encoder(self, dict(zip(self.measured, scalings, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -146,11 +147,20 @@ def _grid_cells(grid: Grid, name: str, reading: Reading, wanted: Collection[str]
 
     def chunks(aside: SetAside) -> Iterator[pd.DataFrame]:
         aside.add("title", [row.line for row in layout.titles])
-        return sieve.data_rows(grid.blocks(layout.first_line, width), aside)
+        return _one_ahead(sieve.data_rows(grid.blocks(layout.first_line, width), aside))
 
     notes = grid.notes + _header_notes(layout, origin.place, reading)
     header = layout.names if layout.header else None
     return Cells(origin, header, width, chunks, grid.count_rows, notes, layout.unused)
+
+
+def _one_ahead(chunks: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Each chunk is split into cells on another thread, while the caller converts the one before."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = thread.submit(next, chunks, None)
+            yield chunk
 
 
 def _header_notes(layout: Layout, place: str, reading: Reading) -> tuple[str, ...]:
