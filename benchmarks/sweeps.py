@@ -62,8 +62,8 @@ def _pruning(scratch: Path) -> None:
 
 def _memory(scratch: Path) -> None:
     runs = {count: _tune(scratch / f"memory-{count}", "--trials", count)[0] for count in (30, 300)}
-    rows = [[str(count), f"{run.seconds:.0f} s", f"{run.megabytes:,.0f} MB"] for count, run in runs.items()]
-    print_table("Memory of all processes", ["Trials", "Whole process", "Peak"], rows)
+    rows = [[str(count), f"{run.megabytes:,.0f} MB"] for count, run in runs.items()]
+    print_table("Memory of all processes", ["Trials", "Peak"], rows)
 
 
 def _one_minute(scratch: Path, peers_python: Path) -> None:

@@ -178,7 +178,7 @@ def _command() -> str:
 def _show(renderable: Any) -> None:
     from rich.console import Console
 
-    Console().print(renderable)
+    Console(soft_wrap=True).print(renderable)
 
 
 @contextmanager

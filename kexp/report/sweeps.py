@@ -65,4 +65,4 @@ def figure_to_quote(sweep: SweepRecord) -> str:
     return "With no test rows there is no fair score to quote: tune again with --nested 5."
 
 
-OPTIMISM = "The winner's scores and gain are optimistic, because the same folds chose it."
+OPTIMISM = "The winner's CV score and gain are optimistic: the same folds chose it."

@@ -75,9 +75,13 @@ def doubts(standings: list[Standing]) -> str:
     """One line on the baselines that the network did not clearly beat, or none."""
     winners = [baseline_name(each.baseline) for each in standings if each.baseline_error < each.network_error]
     if winners:
-        return f"The {' and the '.join(winners)} beat the network."
+        return f"The {_the_list(winners)} beat the network."
     close = [baseline_name(each.baseline) for each in standings if not (each.ahead and each.beyond_noise)]
-    return f"The lead over the {' and the '.join(close)} could be noise." if close else ""
+    return f"The lead over the {_the_list(close)} could be noise." if close else ""
+
+
+def _the_list(names: list[str]) -> str:
+    return " and the ".join(filter(None, [", the ".join(names[:-1]), names[-1]]))
 
 
 def pooled(record: Record) -> str:
