@@ -68,11 +68,11 @@ def _memory(scratch: Path) -> None:
 
 def _one_minute(scratch: Path, peers_python: Path) -> None:
     _save_folds(folds := scratch / "folds.npz")
-    ours, trials = _tune(scratch / "minute", "--time-limit", 54)
+    ours, trials = _tune(scratch / "minute", "--time-limit", 58)
     optuna = measure(peers_python, PEERS / "optuna_mlp.py", folds, 60, 0)
     count, best = optuna.output.split()
     rows = [
-        ["kexp, `--time-limit 54`", f"{ours.seconds:.0f} s", str(len(trials)), f"{_best(trials):.4f}"],
+        ["kexp, `--time-limit 58`", f"{ours.seconds:.0f} s", str(len(trials)), f"{_best(trials):.4f}"],
         ["Optuna with scikit-learn's MLP", f"{optuna.seconds:.0f} s", count, f"{float(best):.4f}"],
     ]
     print_table("A minute, on the same folds and cores", ["Set-up", "Whole process", "Trials", "Best MAE"], rows)

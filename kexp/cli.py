@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,7 +48,7 @@ def run(
     from kexp.experiment import task_from
     from kexp.report import terminal
 
-    task = task_from(source, data, command=_command(), **settings)
+    task = task_from(source, data, **_invocation(), **settings)
     with _destination(out, Path("runs", task.title)) as folder:
         result = task.cross_validate(folder, verbose=verbose)
     _show(terminal.run_summary(result))
@@ -73,7 +74,7 @@ def tune(
 
     search = {name: settings.pop(name) for name in vars(Search()) if name in settings}
     with started_workers(min(settings.get("jobs") or cores(), cores()), spare=True):
-        task = task_from(source, data, command=_command(), **settings)
+        task = task_from(source, data, **_invocation(), **settings)
         with _destination(out, Path("runs", f"{task.title}-sweep")) as folder:
             sweep = task.tune(out=folder, verbose=verbose, **search)
     _show(terminal.sweep_summary(sweep))
@@ -171,8 +172,8 @@ def new(
     print(f"Wrote {path}. Next: kexp run {shlex.quote(str(path))}")
 
 
-def _command() -> str:
-    return shlex.join(["kexp", *sys.argv[1:]])
+def _invocation() -> dict[str, Any]:
+    return {"command": shlex.join(["kexp", *sys.argv[1:]]), "begun": time.monotonic()}
 
 
 def _show(renderable: Any) -> None:

@@ -40,14 +40,16 @@ class Task(Settings):
     callbacks: Sequence[Any] | Callable[[], Sequence[Any]] = ()
     splitter: Any = None
     name: str | None = None
+    # Set by the command line: what was typed, and when, so that a time limit covers the imports too.
     command: str | None = None
+    begun: float | None = None
 
     def cross_validate(self, out: str | Path | None = None, *, verbose: bool = False) -> "Run":
         """Cross-validate, train the final model, and score it once on the test rows.
 
         Nothing is written unless `out` names a folder. An interrupted run goes on from the folds in it.
         """
-        begun, display, folder = time.monotonic(), Display(verbose), None if out is None else Path(out)
+        begun, display, folder = self.begun or time.monotonic(), Display(verbose), None if out is None else Path(out)
         with claimed_for_run(folder) if folder else nullcontext():
             problem = self._problem()
             with started_baselines(problem) as baselines:
@@ -70,7 +72,7 @@ class Task(Settings):
 
         if settings := {name: search.pop(name) for name in set(search) - set(vars(Search()))}:
             return dataclasses.replace(self, **settings).tune(trials, out, verbose=verbose, **search)
-        begun, display, how = time.monotonic(), Display(verbose), Search(trials=trials, **search)
+        begun, display, how = self.begun or time.monotonic(), Display(verbose), Search(trials=trials, **search)
         folder = Path(tempfile.mkdtemp(prefix="kexp-") if out is None else out)
         with ExitStack() as cleanup:
             if out is None:

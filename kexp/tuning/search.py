@@ -30,6 +30,8 @@ USUAL_TRIALS = 40
 # The search gives up after this many failures with no success. A grid's first trials are much alike.
 MOST_FAILURES, MOST_GRID_FAILURES = 8, 50
 PROPOSALS_AHEAD_PER_WORKER = 6
+# About what the winner's baselines, plots and files take, beyond its training.
+FINISHING_SECONDS = 5
 
 
 class Searcher:
@@ -111,7 +113,9 @@ class Searcher:
     def _out_of_time(self) -> bool:
         """Time is kept back for the winner's own run, and the search goes on until trial 1 has ended."""
         winner, results = self.journal.winner, self.journal.results
-        return winner is not None and 1 in results and self.clock + results[winner].seconds > self._limit
+        if winner is None or 1 not in results:
+            return False
+        return self.clock + results[winner].seconds + FINISHING_SECONDS > self._limit
 
     def _leaders(self) -> Leaders | None:
         done = [as_cost(result.costs, "min") for result in self.journal.results.values() if result.status == "done"]
