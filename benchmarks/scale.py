@@ -46,7 +46,7 @@ def main(scratch: Path, peers_python: Path) -> None:
     print_table(
         "Reading and encoding 50 columns", ["Rows", "Categories", "kexp", "pandas, scikit-learn", "Ratio"], reading
     )
-    header = ["Rows", "Run", "Folds alone", "Run's memory", "Predict", "Rows a second", "Predict's memory"]
+    header = ["Rows", "Run", "Folds alone", "Run's memory", "Predict", "Predict's memory"]
     print_table("A 64-64 model, 4 folds × 3 epochs at batch 256, with baselines", header, training)
 
 
@@ -68,4 +68,4 @@ def _train_and_predict(table: Path, rows: int, out: Path) -> list[str]:
     folds = json.loads((out / "summary.json").read_text(encoding="utf-8"))["seconds"]["training"]
     predict = measure(KEXP, "predict", out, table, "-o", out.with_suffix(".csv"))
     trained = [f"{run.seconds:.0f} s", f"{folds:.1f} s", f"{run.megabytes:,.0f} MB"]
-    return [*trained, f"{predict.seconds:.1f} s", f"{rows / predict.seconds:,.0f}", f"{predict.megabytes:,.0f} MB"]
+    return [*trained, f"{predict.seconds:.1f} s", f"{predict.megabytes:,.0f} MB"]

@@ -4,7 +4,7 @@ A layout fixes the inputs for a whole run. An encoder adds what one fold learned
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -79,8 +79,7 @@ class Layout:
             low, high = float(cells.min(axis=1)[rows].min()), float(cells.max(axis=1)[rows].max())
             return Encoder(self, {"x": Scaling(0.0, 0.0, 1.0, low, high)})
         columns = [_measure(features[name]) for name in self.measured]
-        with ThreadPoolExecutor(min(cores(), 4)) as threads:  # the medians are most of the time, and free the GIL
-            scalings = threads.map(lambda values: _scaling(values[rows], self.scale), columns)
+        scalings = _on_threads(lambda values: _scaling(values[rows], self.scale), columns)
         return Encoder(self, dict(zip(self.measured, scalings, strict=True)))
 
 
@@ -140,12 +139,15 @@ class Encoder:
         columns, scalings = [_measure(features[n]) for n in names], [self.scalings[n] for n in names]
         fill, centre, spread = np.array([(s.fill, s.centre, s.spread) for s in scalings]).T[:, :, None]
         step, largest = max(_CELLS_AT_ONCE // len(names), 512), np.finfo(np.float32).max
-        for start in range(0, len(inputs), step):
+
+        def write(start: int) -> None:
             block = np.stack([values[start : start + step] for values in columns])
             np.copyto(block, fill, where=~np.isfinite(block))
             block -= centre
             block /= spread
             inputs[start : start + step, : len(names)] = block.clip(-largest, largest, out=block).T
+
+        _on_threads(write, range(0, len(inputs), step))
 
     def far_outside(self, features: Features) -> dict[str, int]:
         """By column, the rows that lie beyond the training range by more than its own width."""
@@ -207,6 +209,12 @@ def plan_layout(sample: "Sample", rows: np.ndarray, scale: Scale) -> Layout:
         levels={name: levels for name, (levels, _) in plans.items()},
         pooled=tuple(name for name, (_, pooled) in plans.items() if pooled),
     )
+
+
+def _on_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """NumPy frees the GIL, so a large table's columns or blocks can share the cores."""
+    with ThreadPoolExecutor(min(cores(), 4)) as threads:
+        return list((threads.map if len(items) > 8 else map)(work, items))
 
 
 def _plan_levels(values: pd.Series, most: int) -> tuple[tuple[str, ...], bool]:

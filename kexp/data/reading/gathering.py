@@ -1,6 +1,7 @@
 """Collects chunks into whole columns. Plain numbers are converted on the way, so their text is never held."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,8 @@ def gather(cells: Cells, as_text: Collection[int], decimal: str | None, aside: S
             for place in late:
                 columns[place].add(chunk[place])
     index = pd.Index(np.concatenate(lines))
-    return [columns.pop(0).whole(index) for _ in range(cells.width)]
+    with ThreadPoolExecutor(2) as threads:
+        return list(threads.map(lambda column: column.whole(index), (columns.pop(0) for _ in range(cells.width))))
 
 
 class _Column:

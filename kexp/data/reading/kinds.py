@@ -110,7 +110,8 @@ def _constant(parsed: Parsed) -> Guess | None:
 def _of_numbers(name: str, parsed: Parsed) -> Guess:
     if constant := _constant(parsed):
         return constant
-    whole = np.array_equal(parsed.values, parsed.values.round(), equal_nan=True)
+    # The first rows usually settle it.
+    whole = all(np.array_equal(part, part.round(), equal_nan=True) for part in (parsed.values[:100], parsed.values))
     if not whole or parsed.style.get("unit") or len(parsed.ways) > 1 or len(parsed.strays()):
         return Guess("number", "numbers", parsed)
     if _counts_rows(parsed.values):

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast, get_args
 
 import numpy as np
@@ -36,7 +37,9 @@ def read_table(
     asked = _asked_kinds(reading, names, cells.origin.name)
     ignored = {position_of(str(name), names) for name in ignore}
     as_text = {place for place, name in enumerate(names) if place in asked or named_like_id(name)}
-    gathered = gather(cells, as_text, reading.decimal, aside)
+    with ThreadPoolExecutor(1) as meanwhile:
+        sha256 = meanwhile.submit(fingerprint, source)
+        gathered = gather(cells, as_text, reading.decimal, aside)
     columns = [Written(name, values, cells.origin) for name, (values, _) in zip(names, gathered, strict=True)]
     guesses = [
         as_asked(values, asked[place], reading) if place in asked else guess_kind(names[place], values, plain, reading)
@@ -61,7 +64,7 @@ def read_table(
 
     frame = pd.DataFrame({one.column.name: one.values for one in typed}, copy=False)
     notes += [note for one in typed for note in one.notes]
-    return Table(frame, tuple(one.column for one in typed), cells.origin.name, fingerprint(source), tuple(notes))
+    return Table(frame, tuple(one.column for one in typed), cells.origin.name, sha256.result(), tuple(notes))
 
 
 def retype(table: Table, name: str, kind: ColumnKind, reading: Reading = _DEFAULTS) -> Table:
