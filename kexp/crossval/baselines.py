@@ -24,33 +24,37 @@ Values = dict[str, Array]
 # Given a deadline, waits for one fold's baselines.
 Pending = Callable[[float], Values]
 
-# The trees copy their inputs several times, so the folds of a larger table take turns, on all cores.
+# The trees copy their inputs several times, so a larger table's wait for the network, and then take turns.
 MOST_CELLS_SIDE_BY_SIDE = 10**7
 
 
 @contextmanager
 def started_baselines(problem: Problem) -> Iterator[list[Pending]]:
     """Begin on the baselines now, while importing and compiling leave a core idle."""
-    folds, background, awaited = problem.split.folds, ThreadPoolExecutor(1), threading.Event()
-    large = len(problem.split.train) * np.prod(problem.layout.shape) > MOST_CELLS_SIDE_BY_SIDE
+    folds, background, turn = problem.split.folds, ThreadPoolExecutor(1), threading.Lock()
 
-    def work(fold: Fold) -> Values:
+    def on_one_core(fold: Fold) -> Values:
         # OpenMP threads that wait for a busy core slow down manyfold.
-        with threadpool_limits(None if large and awaited.is_set() else 1, user_api="openmp"):
+        with threadpool_limits(1, user_api="openmp"):
             return _fold_values(problem, fold)
 
     def collect(started: Future[Values], fold: Fold, deadline: float) -> Values:
-        """A fold that the background has not reached is done by the caller, unless it is large or time is up."""
-        awaited.set()
-        if time.monotonic() > deadline and started.cancel():
-            return {}
-        return work(fold) if not large and started.cancel() else started.result()
+        """A fold that the background has not reached is done by the caller, unless time is up."""
+        if not started.cancel():
+            return started.result()
+        return on_one_core(fold) if time.monotonic() < deadline else {}
+
+    def in_turn(fold: Fold, deadline: float) -> Values:
+        with turn:
+            return _fold_values(problem, fold) if time.monotonic() < deadline else {}
 
     try:
-        if problem.settings.baselines:
-            yield [partial(collect, background.submit(work, fold), fold) for fold in folds]
-        else:
+        if not problem.settings.baselines:
             yield [lambda deadline: {} for _ in folds]
+        elif len(problem.split.train) * np.prod(problem.layout.shape) > MOST_CELLS_SIDE_BY_SIDE:
+            yield [partial(in_turn, fold) for fold in folds]
+        else:
+            yield [partial(collect, background.submit(on_one_core, fold), fold) for fold in folds]
     finally:
         background.shutdown(wait=False, cancel_futures=True)
 

@@ -57,6 +57,13 @@ def test_the_trees_are_scikit_learns_on_the_same_folds(run):
     assert run.summary["baselines"]["boosted_trees"]["mae"] == pytest.approx(np.mean(errors), rel=1e-3)
 
 
+def test_a_large_tables_baselines_score_alike(run, monkeypatch):
+    monkeypatch.setattr("kexp.crossval.baselines.MOST_CELLS_SIDE_BY_SIDE", 0)
+    found = task(repeats=2, epochs=1, baselines=True).cross_validate().summary["baselines"]
+    for name, scores in run.summary["baselines"].items():
+        assert found[name] == pytest.approx(scores)
+
+
 def test_jobs_change_nothing_and_the_seed_never_moves_the_rows(run):
     alone, reseeded = task(repeats=2, jobs=1).cross_validate(), task(repeats=2, seed=1).cross_validate()
     for name in ("history", "oof", "test"):

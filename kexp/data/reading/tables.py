@@ -7,6 +7,7 @@ from typing import Any, cast, get_args
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from kexp.data.reading.columns import Habits, Typed, finish
 from kexp.data.reading.gathering import gather
@@ -62,6 +63,7 @@ def read_table(
                 raise
             typed.append(Typed(Column(written.name, "text", "left out, and not read"), written.as_read().array))
 
+    pa.default_memory_pool().release_unused()  # Arrow would hold the text's memory for the whole run
     frame = pd.DataFrame({one.column.name: one.values for one in typed}, copy=False)
     notes += [note for one in typed for note in one.notes]
     return Table(frame, tuple(one.column for one in typed), cells.origin.name, sha256.result(), tuple(notes))
