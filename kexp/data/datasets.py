@@ -62,7 +62,7 @@ def _packaged_abalone() -> Path:
     if package is None or package.origin is None:
         raise InputError(
             "the abalone table comes with scikit-lego, which is not installed. "
-            'Install the examples extra (pip install "kexp[examples]"), or pass a file with --data.'
+            "Install the examples extra or the package itself (pip install scikit-lego), or pass a file with --data."
         )
     return Path(package.origin).parent / "data" / "abalone.zip"
 
