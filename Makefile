@@ -5,7 +5,7 @@ KEXP := $(BIN)/kexp
 UV := $(BIN)/uv
 
 .DEFAULT_GOAL := help
-.PHONY: help install abalone hr iris sweep test bench bench-quality lock
+.PHONY: help install abalone hr iris sweep test bench bench-gpu bench-quality lock
 
 help: ## List the targets; ARGS="..." passes flags on
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -39,15 +39,19 @@ test: install ## ruff, mypy, import-linter and pytest
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-bench: install .venv-speed/installed ## Speed and memory beside the peers; ARGS="runs", "sweeps" or "scale"
+bench: install .venv-speed/installed ## Speed and memory beside the peers; ARGS="runs shapes sweeps cluster scale"
 	@$(BIN)/python -m benchmarks.speed --peers-python .venv-speed/bin/python $(ARGS)
+
+bench-gpu: install ## A stacked sweep beside stock fit, on an NVIDIA GPU
+	@$(UV) pip install -q --python .venv --compile-bytecode -c requirements.lock -e ".[cuda]"
+	@$(BIN)/python -m benchmarks.gpu
 
 bench-quality: install .venv-quality/installed ## The built-in model beside CatBoost and RealMLP; ARGS="--tables DIR"
 	@$(BIN)/python benchmarks/quality.py --peers-python .venv-quality/bin/python $(ARGS)
 
 lock: $(UV) ## Pin the dependencies anew
-	$(UV) pip compile -q --universal --python-version 3.11 --no-header --no-annotate --extra examples --group dev \
-		pyproject.toml -o requirements.lock
+	$(UV) pip compile -q --universal --python-version 3.11 --no-header --no-annotate --group dev \
+		--extra examples --extra jax --extra cluster pyproject.toml -o requirements.lock
 
 $(UV):
 	@echo "Setting up .venv, which takes a minute the first time." >&2

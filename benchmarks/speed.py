@@ -5,7 +5,7 @@ import importlib
 import tempfile
 from pathlib import Path
 
-PARTS = ("runs", "sweeps", "scale")
+PARTS = ("runs", "shapes", "sweeps", "cluster", "scale")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

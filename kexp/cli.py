@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from kexp.errors import InputError, TrainingError
+from kexp.errors import ClusterLost, InputError, TrainingError
 from kexp.flags import with_flags
 from kexp.results import folder as folders
 from kexp.settings import COMMON, Reading, Search, Settings
@@ -70,10 +70,10 @@ def tune(
     from kexp.experiment import task_from
     from kexp.report import terminal
     from kexp.startup import cores
-    from kexp.tuning.workers import started_workers
+    from kexp.workers.processes import started_processes
 
     search = {name: settings.pop(name) for name in vars(Search()) if name in settings}
-    with started_workers(min(settings.get("jobs") or cores(), cores()), spare=True):
+    with started_processes(1 if "cluster" in settings else min(settings.get("jobs") or cores(), cores()), spare=True):
         task = task_from(source, data, **_invocation(), **settings)
         with _destination(out, Path("runs", f"{task.title}-sweep")) as folder:
             sweep = task.tune(out=folder, verbose=verbose, **search)
@@ -188,10 +188,12 @@ def _destination(out: Path | None, parent: Path) -> Iterator[Path]:
     folder = out or folders.new_folder(parent)
     try:
         yield folder
-    except KeyboardInterrupt as interrupt:
+    except (KeyboardInterrupt, ClusterLost) as failure:
         if folder.exists():
-            interrupt.add_note(f"To go on, repeat the command with --out {shlex.quote(str(folder))}")
-        _fail(130, "interrupted", interrupt)
+            failure.add_note(f"To go on, repeat the command with --out {shlex.quote(str(folder))}")
+        if isinstance(failure, KeyboardInterrupt):
+            _fail(130, "interrupted", failure)
+        raise
     if folder.resolve().parent == parent.resolve():
         folders.mark_latest(folder)
 

@@ -1,4 +1,4 @@
-"""The two failures that kexp reports as a message, with no traceback."""
+"""The failures that kexp reports as a message, with no traceback."""
 
 import difflib
 import os
@@ -16,6 +16,10 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training began but could not give a trustworthy result."""
+
+
+class ClusterLost(TrainingError):
+    """The scheduler no longer answers. What has finished is kept."""
 
 
 def listed(names: Sequence[object], most: int = 8) -> str:

@@ -49,7 +49,8 @@ def import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise InputError(f"no Python file {path}. Check the path; `kexp new` writes an experiment to start from.")
-    load_keras()
+    if b"KERAS_BACKEND" not in path.read_bytes():  # a file that chooses the backend must be the one to import Keras
+        load_keras()
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.resolve().parent))
     cloudpickle.register_pickle_by_value(module)  # workers cannot import it by name

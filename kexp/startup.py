@@ -9,6 +9,18 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+from kexp.errors import InputError
+
+# A GPU's memory is taken as it is needed, so that two programs can share it.
+ENVIRONMENT = {
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
+BACKEND_ADVICE = 'Set KERAS_BACKEND to tensorflow or jax. JAX comes with: pip install "kexp[jax]"'
 
 # TensorFlow prints these on a healthy machine, whatever its log level. Anything else is passed on.
 NOISE = re.compile(
@@ -27,11 +39,29 @@ def cores() -> int:
 
 
 @cache
-def load_keras() -> None:
-    """Import Keras and start its backend."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    with without_noise(), nullcontext() if "keras" in sys.modules else _without_collections():
-        importlib.import_module("keras").ops.zeros(())
+def load_keras() -> str:
+    """Import Keras, start its backend, and give that backend's name."""
+    for name, value in ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    if "keras" not in sys.modules and not find_spec("tensorflow"):
+        os.environ.setdefault("KERAS_BACKEND", "jax")
+    sys.meta_path.insert(0, SimpleNamespace(find_spec=_refuse_jax_to_lite))
+    try:
+        with without_noise(), nullcontext() if "keras" in sys.modules else _without_collections():
+            keras = importlib.import_module("keras")
+            keras.ops.zeros(())
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Keras cannot start its backend: {error}\n{BACKEND_ADVICE}") from error
+    if keras.backend.backend() not in ("tensorflow", "jax"):
+        raise InputError(f"Keras runs on {keras.backend.backend()}.\n{BACKEND_ADVICE}")
+    return str(keras.backend.backend())
+
+
+def _refuse_jax_to_lite(name: str, *_: object) -> None:
+    """TensorFlow Lite imports JAX if it can, which takes a second, for a converter that is deprecated."""
+    lite = sys.modules.get("tensorflow.lite.python.util")
+    if name == "jax" and lite and not hasattr(lite, "_jit"):
+        raise ModuleNotFoundError(name)
 
 
 @contextmanager

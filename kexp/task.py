@@ -5,8 +5,8 @@ import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,9 @@ from kexp.report.progress import Display
 from kexp.results.folder import JOURNAL, claimed_for_run, locked
 from kexp.settings import Search, Settings
 from kexp.startup import cores, load_keras, without_noise
+from kexp.workers.cluster import Cluster, joined
+from kexp.workers.pool import Pool
+from kexp.workers.processes import Process, started_processes
 
 if TYPE_CHECKING:
     from kexp.crossval.study import Study
@@ -50,13 +53,14 @@ class Task(Settings):
         Nothing is written unless `out` names a folder. An interrupted run goes on from the folds in it.
         """
         begun, display, folder = self.begun or time.monotonic(), Display(verbose), None if out is None else Path(out)
-        with claimed_for_run(folder) if folder else nullcontext():
+        with claimed_for_run(folder) if folder else nullcontext(), self._cluster(display) as cluster:
             problem = self._problem()
             with started_baselines(problem) as baselines:
                 study = _study(problem, display)
+                from kexp.crossval.folds import Crew
                 from kexp.crossval.runner import cross_validate
 
-                run = cross_validate(study, baselines, display, begun, folder)
+                run = cross_validate(Crew(study, display, cluster), baselines, begun, folder)
             if folder:
                 run.write_into(folder)
         return run
@@ -68,8 +72,6 @@ class Task(Settings):
 
         Nothing is kept on disk unless `out` names a folder. The same `out` resumes or extends the sweep.
         """
-        from kexp.tuning.workers import started_workers
-
         if settings := {name: search.pop(name) for name in set(search) - set(vars(Search()))}:
             return dataclasses.replace(self, **settings).tune(trials, out, verbose=verbose, **search)
         begun, display, how = self.begun or time.monotonic(), Display(verbose), Search(trials=trials, **search)
@@ -77,14 +79,11 @@ class Task(Settings):
         with ExitStack() as cleanup:
             if out is None:
                 cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-            with (
-                locked(folder, JOURNAL),
-                started_workers(min(self.jobs or cores(), trials or 1000)) as workers,
-            ):
+            with locked(folder, JOURNAL), self._pool(trials, display) as pool:
                 study = _study(self._problem(), display)
                 from kexp.tuning.sweeper import tune
 
-                sweep = tune(study, how, workers, folder, display, begun)
+                sweep = tune(study, how, pool, folder, display, begun)
             # A sweep with no folder of its own keeps its histories in the temporary one while it lives.
             weakref.finalize(sweep, cleanup.pop_all().close)
         return sweep
@@ -96,9 +95,28 @@ class Task(Settings):
             return self.name or Path(self.data).name.split(".")[0]
         return self.name or str(getattr(self.data, "__name__", "task"))
 
+    def _cluster(self, display: Display) -> AbstractContextManager[Cluster | None]:
+        if self.cluster is None:
+            return nullcontext()
+        return joined(self.cluster, self.jobs or self.folds * self.repeats, Process(), display)
+
+    @contextmanager
+    def _pool(self, trials: int | None, display: Display) -> Iterator[Pool]:
+        """On a cluster, one process here tries each proposal on the builder before it is sent."""
+        most = min(filter(None, (self.jobs, trials)), default=None)
+        local = min(self.jobs or cores(), most or cores()) if self.cluster is None else 1
+        with started_processes(local) as pool:
+            if self.cluster is None:
+                yield pool
+            else:
+                with joined(self.cluster, most, pool.processes[0], display) as cluster:
+                    yield cluster
+
     def _problem(self) -> Problem:
         """The kind of task comes from the settings, or else the builder's loss, or else the target itself."""
-        settings = Settings(**{each.name: getattr(self, each.name) for each in dataclasses.fields(Settings)})
+        given = {each.name: getattr(self, each.name) for each in dataclasses.fields(Settings)}
+        del given["cluster"]  # a client cannot travel with the work
+        settings = Settings(**given)
         recipe = Recipe(self.title, settings, self.build, self.callbacks, self.splitter, self.command)
         sample, kind = load_sample(self.data, settings), self.kind
         if kind is None and self.build is not None:

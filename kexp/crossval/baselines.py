@@ -61,7 +61,7 @@ def started_baselines(problem: Problem) -> Iterator[list[Pending]]:
 
 def _fold_values(problem: Problem, fold: Fold) -> Values:
     """Each baseline's predicted values for the fold's validation rows."""
-    encoder = problem.layout.fit(problem.sample.features, fold.train)
+    encoder = problem.encoder(fold)
     x, new = (problem.inputs(encoder, rows).reshape(len(rows), -1) for rows in (fold.train, fold.validation))
     train = problem.truth.take(fold.train)
     regression = problem.target.kind == "regression"

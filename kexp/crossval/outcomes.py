@@ -8,7 +8,6 @@ import numpy as np
 from kexp.crossval.folds import Crew
 from kexp.crossval.study import Study
 from kexp.data.splits import Fold
-from kexp.data.weights import class_weights
 from kexp.predictor import Network
 from kexp.results import curves, scores
 from kexp.training.recorder import Trained
@@ -34,13 +33,15 @@ class Outcome:
     stalled: str | None
 
 
+def network_of(study: Study, fold: Fold, weights: list[Array]) -> Network:
+    model = study.trainer.restore(study.member(fold), weights)
+    return Network(study.encoder(fold), model, study.trainer.head, study.class_weights(fold))
+
+
 def examine(crew: Crew, fold: Fold, trained: Trained, scored_epoch: int) -> Outcome:
     study = crew.study
-    encoder = study.layout.fit(study.sample.features, fold.train)
-    by_class = class_weights(study.settings.class_weight, study.target, study.truth.y[fold.train])
-    model = study.trainer.restore(study.member(fold), crew.weights_at(scored_epoch, fold, trained))
-    network = Network(encoder, model, study.trainer.head, by_class)
-    x = study.inputs(encoder, fold.validation)
+    network = network_of(study, fold, crew.weights_at(scored_epoch, fold, trained))
+    model, x = network.model, study.inputs(network.encoder, fold.validation)
     values, importance = network.values(x), _importance(study, fold, network, x)
 
     model.set_weights(trained.last)

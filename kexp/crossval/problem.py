@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from kexp.data.encoding import Encoder, Layout, plan_layout
 from kexp.data.leaks import check_leaks
 from kexp.data.sample import Sample
-from kexp.data.splits import Split, split_rows
+from kexp.data.splits import Fold, Split, split_rows
 from kexp.data.target import Target, describe_target
-from kexp.data.weights import check_class_settings
+from kexp.data.weights import check_class_settings, class_weights
 from kexp.results.scores import Truth
 from kexp.settings import Settings
 
@@ -47,6 +47,13 @@ class Problem:
     def with_settings(self, **changed: Any) -> Self:
         """For settings that leave the rows, folds and model as they are."""
         return replace(self, recipe=replace(self.recipe, settings=replace(self.settings, **changed)))
+
+    def encoder(self, fold: Fold) -> Encoder:
+        """Fitted on the fold's training rows alone."""
+        return self.layout.fit(self.sample.features, fold.train)
+
+    def class_weights(self, fold: Fold) -> NDArray[Any] | None:
+        return class_weights(self.settings.class_weight, self.target, self.truth.y[fold.train])
 
     def inputs(self, encoder: Encoder, positions: NDArray[np.intp]) -> NDArray[np.float32]:
         """Encoded a block at a time, so that a large table is never copied whole."""

@@ -10,10 +10,11 @@ import numpy as np
 
 from kexp.crossval.baselines import Pending
 from kexp.crossval.fingerprint import identity
-from kexp.crossval.folds import Crew, epochs_within
-from kexp.crossval.outcomes import Outcome, examine
+from kexp.crossval.folds import Crew
+from kexp.crossval.outcomes import Outcome, examine, network_of
 from kexp.crossval.record import Findings
 from kexp.crossval.study import Study
+from kexp.crossval.timing import crew_until
 from kexp.crossval.unfinished import FoldStore
 from kexp.errors import listed
 from kexp.predictor import Network, Predictor
@@ -34,16 +35,17 @@ def announce(study: Study, built: Built, display: Display) -> None:
         display.warn(problem)
 
 
-def cross_validate(
-    study: Study, pending: Sequence[Pending], display: Display, begun: float, folder: Path | None = None
-) -> Run:
+def cross_validate(crew: Crew, pending: Sequence[Pending], begun: float, folder: Path | None = None) -> Run:
     """`folder`, if given, keeps each fold as it finishes and supplies those that are already there."""
-    crew = _crew(study, display, begun, folder)
-    study, folds = crew.study, study.split.folds
+    if limit := crew.study.settings.time_limit:
+        crew = crew_until(crew, begun + limit, FoldStore.planned_epochs(folder) if folder else None)
+    study, folds, display = crew.study, crew.study.split.folds, crew.display
+    if crew.cluster:
+        crew.cluster.hold(study)
     store = FoldStore.open(folder, identity(study)) if folder else None
     training = time.monotonic()
     with display.training(len(folds), study.epochs, study.monitor.name):
-        [trained] = crew.run(partial(crew.train_fold, fold, store) for fold in folds)
+        trained = crew.train_folds(store)
         training = time.monotonic() - training
         monitored, mode = [each.history[study.monitor.name] for each in trained], study.monitor.mode
         best_epoch = curves.best_epoch(curves.stack(monitored).mean(axis=0), mode)
@@ -75,18 +77,6 @@ def cross_validate(
     return Run.of(findings.record(networks[0].model, test_values, facts), lambda: predictor)
 
 
-def _crew(study: Study, display: Display, begun: float, folder: Path | None) -> Crew:
-    limit = study.settings.time_limit
-    if limit is None:
-        return Crew(study, display)
-    epochs = FoldStore.planned_epochs(folder) if folder else None
-    if epochs is None or epochs > study.epochs:
-        epochs = epochs_within(study, begun + limit - time.monotonic()) if study.epochs > 3 else study.epochs
-    if epochs < study.epochs:
-        display.note(f"The time limit allows {epochs} of {study.epochs} epochs.")
-    return Crew(replace(study, epochs=epochs), display, deadline=begun + limit)
-
-
 def _refit(crew: Crew, folds: Sequence[Trained], epochs: int) -> Network | None:
     """A model trained on all training rows, unless the fold models are to predict together."""
     study, settings = crew.study, crew.study.settings
@@ -100,9 +90,7 @@ def _refit(crew: Crew, folds: Sequence[Trained], epochs: int) -> Network | None:
         validation={n: curves.stack(f.history[n] for f in folds).mean(axis=0).tolist() for n in validation},
     )
     member = replace(study.member(study.whole), stop_at=epochs, script=script)
-    rows, encoder = study.encode(study.whole)
-    model = study.trainer.restore(member, crew.train(member, rows).final)
-    return Network(encoder, model, study.trainer.head, rows.class_weights)
+    return network_of(study, study.whole, crew.train(member, study.whole).final)
 
 
 def _warn_of_stalls(study: Study, outcomes: Sequence[Outcome], display: Display) -> None:

@@ -10,14 +10,14 @@ import numpy as np
 
 from kexp import models
 from kexp.crossval.problem import Problem, Recipe
-from kexp.data.encoding import Encoder, Layout, plan_layout
+from kexp.data.encoding import Layout, plan_layout
 from kexp.data.sample import Sample
 from kexp.data.splits import Fold
 from kexp.data.target import Target, describe_target
-from kexp.data.weights import class_weights
 from kexp.errors import InputError
 from kexp.training.builder import Builder, Built, Shape
 from kexp.training.callbacks import check_monitors, fresh
+from kexp.training.engines import is_large
 from kexp.training.head import Head, implied_kind, read_head
 from kexp.training.hyperparameters import Values, check_fixed, space_of
 from kexp.training.metrics import Monitor, choose_monitor
@@ -62,30 +62,30 @@ class Study(Problem):
         folder = Path(name.removeprefix("the ").replace(" ", "_"))
         return Member(name, self.hyperparameters, int(seed) // 2, self.epochs, folder)
 
-    def encode(self, fold: Fold) -> tuple[Rows, Encoder]:
+    def encode(self, fold: Fold) -> Rows:
         """The non-test rows, encoded by what the fold's training rows alone have shown."""
         used, truth = self.split.train, self.truth.take(self.split.train)
         train, validation = np.searchsorted(used, fold.train), np.searchsorted(used, fold.validation)
-        encoder = self.layout.fit(self.sample.features, fold.train)
-        by_class = class_weights(self.settings.class_weight, self.target, self.truth.y[fold.train])
+        by_class = self.class_weights(fold)
         weights = None if truth.weights is None else truth.weights.astype("float32")
         if by_class is not None:
             weights = np.ones(len(used), dtype="float32") if weights is None else weights
             weights[train] *= by_class[truth.y[train]]
-        x, y = self.inputs(encoder, used), self.trainer.head.labels(truth.y)
-        return Rows(x, y, weights, train, validation, by_class), encoder
+        x, y = self.inputs(self.encoder(fold), used), self.trainer.head.labels(truth.y)
+        return Rows(x, y, weights, train, validation, by_class)
 
     def trying(self, values: Values, monitor: Monitor | None = None) -> tuple["Study", Built]:
         """This study with the builder's model for these values checked against the data, and that model."""
         fold, settings = self.split.folds[0], self.settings
         built = self.trainer.builder.build(values, seed=0)
         _check_scaled_once(built.model, self.layout)
-        encoded, _ = self.encode(fold)
+        encoded = self.encode(fold)
         size = len(self.target.classes) if self.target.kind == "binary" else self.target.outputs
         head = read_head(built.model, self.target.kind, size, encoded.x[encoded.train[:64]])
         rows = replace(encoded, y=head.labels(self.truth.y[self.split.train]))
         study = replace(self, hyperparameters={**values, **built.hyperparameters})
-        trainer = replace(self.trainer, head=head, engine=settings.engine)
+        large = is_large(built.model, built.batch_size or self.trainer.batch_size)
+        trainer = replace(self.trainer, head=head, engine=settings.engine, large=large)
         probe = trainer.prepared(study.member(fold), rows)
         _check_afresh(built, probe)
         check_monitors(fresh(self.recipe.callbacks), probe.model)

@@ -14,8 +14,8 @@ import numpy as np
 from keras.src.backend.common import global_state
 
 from kexp.errors import InputError, described
+from kexp.training.backend import loop
 from kexp.training.hyperparameters import BATCH_SIZE, Values, batch_size_from_fit, holding, used
-from kexp.training.tensorflow_loop import backend_seeded
 
 # Seeds are global, so two builds must not overlap.
 _BUILDING = threading.RLock()
@@ -131,7 +131,7 @@ def seeded(seed: int) -> Iterator[None]:
 
     Keras's numbering of names starts afresh too, or the second fold's "auc" would be "auc_1".
     """
-    with _BUILDING, backend_seeded(seed):
+    with _BUILDING, loop.backend_seeded(seed):
         python_state, numpy_state = random.getstate(), np.random.get_state()
         names = global_state.get_global_attribute("object_name_uids")
         global_state.set_global_attribute("object_name_uids", None)

@@ -8,13 +8,15 @@ import numpy as np
 from keras import layers
 from keras.callbacks import Callback
 
+from kexp.training.backend import loop
 from kexp.training.callbacks import acts_within_epochs
 from kexp.training.rows import Array, Epoch, Rows, inference_batch
-from kexp.training.tensorflow_loop import feed
 
 CONVOLUTIONS = ("Conv", "SeparableConv", "DepthwiseConv")
 # Past this many multiplications in a batch's convolutions, XLA's loop is slower than `fit`.
 MOST_CONVOLUTION_WORK = 2_000_000
+# From this many multiplications in a batch, a CPU core needs longer for a step than a GPU needs to launch one.
+LARGE_WORK = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def run_compiled(model: keras.Model, course: Course, epoch: Epoch) -> None:
 def run_fit(model: keras.Model, course: Course) -> None:
     """`model.fit`, on the same batches in the same order as the compiled loop."""
     rows, validates = course.rows, len(course.rows.validation) > 0
-    batches, set_order = feed(rows, course.batch_size)
+    batches, set_order = loop.feed(rows, course.batch_size)
     first = keras.callbacks.LambdaCallback(on_epoch_begin=lambda index, _: set_order(rows.order(course.seed, index)))
     setattr(
         first,
@@ -89,13 +91,20 @@ def why_inexact(model: keras.Model, callbacks: Sequence[Callback]) -> str | None
 
 
 def why_slower(model: keras.Model, batch_size: int) -> str | None:
-    convolutions = [
-        layer
+    slow = batch_size * _convolution_work(model) > MOST_CONVOLUTION_WORK
+    return "convolutions this large run slower in XLA's loop" if slow else None
+
+
+def is_large(model: keras.Model, batch_size: int) -> bool:
+    return bool(batch_size * (model.count_params() + _convolution_work(model)) > LARGE_WORK)
+
+
+def _convolution_work(model: keras.Model) -> int:
+    return sum(
+        _multiplications(layer)
         for layer in model._flatten_layers()
         if any(base.__name__.startswith(CONVOLUTIONS) for base in type(layer).__mro__)
-    ]
-    work = batch_size * sum(map(_multiplications, convolutions))
-    return "convolutions this large run slower in XLA's loop" if work > MOST_CONVOLUTION_WORK else None
+    )
 
 
 def _multiplications(convolution: layers.Layer) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from kexp.errors import InputError, described, not_found
 from kexp.settings import Mode
+from kexp.training.backend import loop
 from kexp.training.head import Head
 from kexp.training.rows import Array, Logs
 
@@ -43,7 +44,7 @@ class Monitor:
 def prepare(model: keras.Model, head: Head, batch: tuple[Array, ...]) -> None:
     """Create the variables of the loss, metrics and optimizer, which must exist before a step is traced."""
     try:
-        model.test_step(tuple(map(keras.ops.convert_to_tensor, batch)))
+        loop.try_test_step(model, batch)
     except Exception as error:
         raise InputError(f"the loss or a metric does not fit the data: {described(error)}") from error
     model.reset_metrics()
@@ -64,15 +65,15 @@ def _cut_logits_at_zero(model: keras.Model) -> None:
 
 def _track_penalty(model: keras.Model) -> None:
     """Report the regularizers' part of the loss as a metric of its own."""
-    penalty, compute_metrics = keras.metrics.Mean(name="penalty"), model.compute_metrics
+    penalty, compute_loss = keras.metrics.Mean(name="penalty"), model._compute_loss
 
     def with_penalty(x: Any, *arguments: Any, **options: Any) -> Any:
         total = sum(keras.ops.sum(keras.ops.cast(loss, "float32")) for loss in model.losses)
         penalty.update_state(total, sample_weight=keras.ops.shape(x)[0])
-        return compute_metrics(x, *arguments, **options)
+        return compute_loss(x, *arguments, **options)
 
     model._metrics.append(penalty)
-    model.compute_metrics = with_penalty
+    model._compute_loss = with_penalty
 
 
 def _each_metric(model: keras.Model) -> list[keras.Metric]:

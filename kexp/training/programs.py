@@ -10,9 +10,9 @@ from typing import Any
 
 import keras
 
+from kexp.training.backend import loop
 from kexp.training.hyperparameters import Values
-from kexp.training.rows import Epoch, Rows
-from kexp.training.tensorflow_loop import Program
+from kexp.training.rows import Rows
 
 PROGRAMS_KEPT = 32
 # Packages whose configs hold all that their objects compute with.
@@ -24,25 +24,25 @@ class Programs:
 
     def __init__(self) -> None:
         self.compiled = 0
-        self._kept: OrderedDict[Hashable, Program] = OrderedDict()
+        self._kept: OrderedDict[Hashable, loop.Program] = OrderedDict()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Programs, ()
 
-    def epoch_for(self, model: keras.Model, hyperparameters: Values, rows: Rows, batch_size: int) -> Epoch:
+    def find(self, model: keras.Model, hyperparameters: Values, rows: Rows, batch_size: int) -> loop.Program:
         """A stock model is recognised by its config. Any other is traced, and recognised by its graph."""
         data = batch_size, *(array.shape[1:] for array in rows.arrays)
         with self._lock:
             config = config_key(model, hyperparameters)
-            program = self._kept.get((config, data)) or Program(model, rows, batch_size)
+            program = self._kept.get((config, data)) or loop.Program(model, rows, batch_size)
             key = config or program.key(), data
             self.compiled += key not in self._kept
             program = self._kept.setdefault(key, program)
             self._kept.move_to_end(key)
             if len(self._kept) > PROGRAMS_KEPT:
                 self._kept.popitem(last=False)
-        return program.bind(model, rows)
+        return program
 
 
 def config_key(model: keras.Model, hyperparameters: Values) -> str | None:

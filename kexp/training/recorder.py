@@ -1,5 +1,6 @@
 """What is kept of a model's training: its history, and its weights at the epochs it may be scored at."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,7 @@ class Trained:
     """`weights` holds the model as it was validated at some epochs, and `last` at the last.
 
     `final` is the model as training left it: callbacks or a moving average may have changed it at the end.
+    Only a model that trained alone has it. `halted` says that the watcher ended the training.
     """
 
     history: History = field(default_factory=dict)
@@ -31,6 +33,7 @@ class Trained:
     weights: dict[int, list[Array]] = field(default_factory=dict)
     last: list[Array] = field(default_factory=list)
     final: list[Array] = field(default_factory=list)
+    halted: bool = False
 
     @property
     def epochs(self) -> int:
@@ -43,36 +46,41 @@ class Recorder:
     It keeps the weights of the best epochs within `budget` bytes; given any budget, at least the very best.
     """
 
-    def __init__(self, model: keras.Model, name: str, monitor: Monitor, budget: int, watch: Watcher) -> None:
+    def __init__(self, name: str, monitor: Monitor, budget: int, watch: Watcher) -> None:
         self.trained = Trained()
-        self._model, self._name, self._monitor, self._watch = model, name, monitor, watch
-        self._budget = budget
+        self._name, self._monitor, self._budget, self._watch = name, monitor, budget, watch
 
-    def after(self, callbacks: list[Callback]) -> list[Callback]:
+    def after(self, callbacks: list[Callback], model: keras.Model) -> list[Callback]:
         """Logs are taken last, once every callback has added its own."""
-        rates = self._note_rate if callbacks and has_settable_rate(self._model) else None
-        return [*callbacks, LambdaCallback(on_epoch_begin=rates, on_epoch_end=self._note_epoch)]
+
+        def note_rate(index: int, logs: Logs) -> None:
+            if callbacks and has_settable_rate(model):
+                self.trained.rates.append(float(model.optimizer.learning_rate.numpy()))
+
+        def note_epoch(index: int, logs: Logs) -> None:
+            self.note_epoch(logs)
+            if self.trained.halted:
+                model.stop_training = True
+
+        return [*callbacks, LambdaCallback(on_epoch_begin=note_rate, on_epoch_end=note_epoch)]
 
     def note_weights(self, weights: list[Array]) -> None:
         self.trained.last = weights
 
-    def _note_rate(self, index: int, logs: Logs) -> None:
-        self.trained.rates.append(float(self._model.optimizer.learning_rate.numpy()))
-
-    def _note_epoch(self, index: int, logs: Logs) -> None:
-        history = self.trained.history
-        for name in [*history, *(name for name in logs if name not in history)]:
-            history.setdefault(name, [np.nan] * index).append(_as_number(logs.get(name)))
-        self._check_finite(index + 1, logs)
+    def note_epoch(self, logs: Logs) -> None:
+        history, before = self.trained.history, self.trained.epochs
+        history |= {name: [np.nan] * before for name in logs if name not in history}
+        for name, curve in history.items():
+            curve.append(_as_number(logs.get(name)))
+        self._check_finite(before + 1, logs)
         if self._budget:
-            self._keep_weights(index + 1)
-        if self._watch(history):
-            self._model.stop_training = True
+            self._keep_weights(before + 1)
+        self.trained.halted = self._watch(history)
 
     def _check_finite(self, epoch: int, logs: Logs) -> None:
         # XLA's ReLU can turn NaN into 0, so a finite loss does not prove the weights finite.
         losses = [logs["loss"], logs.get("val_loss", 0.0)]
-        if not np.isfinite(sum(losses)) or any(np.isnan(weight).any() for weight in self.trained.last):
+        if not math.isfinite(sum(losses)) or any(np.isnan(weight).any() for weight in self.trained.last):
             raise TrainingError(
                 f"{self._name} diverged at epoch {epoch}: its loss or weights are NaN or infinite.\n"
                 "Lower the learning rate, scale the inputs, or clip the gradients with clipnorm=1."

@@ -1,6 +1,6 @@
 """The arrays that one model trains and validates on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,10 @@ class Rows:
         """What Keras takes as data: `(x, y)` or `(x, y, sample_weight)`."""
         return (self.x, self.y) if self.weights is None else (self.x, self.y, self.weights)
 
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return len(self.train), len(self.validation)
+
     def take(self, positions: Positions) -> tuple[Array, ...]:
         return tuple(array[positions] for array in self.arrays)
 
@@ -48,3 +52,9 @@ class Rows:
 def inference_batch(x: Array) -> int:
     """Rows to validate or predict at once: as many as is fast, and fewer when a row is large."""
     return int(np.clip(2**18 // np.prod(x.shape[1:]), 64, 4096))
+
+
+def check_reported(logs: Logs, metrics: Iterable[str], step: str) -> None:
+    """A compiled epoch reads its logs from the model's metrics, and would miss anything else."""
+    if set(logs) != set(metrics):
+        raise NotImplementedError(f"its {step} reports values that are not among its metrics")

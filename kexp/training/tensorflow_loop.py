@@ -8,7 +8,7 @@ import hashlib
 import random
 import re
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import keras
@@ -16,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from kexp.training.rows import Array, Epoch, Logs, Positions, Rows, inference_batch
+from kexp.training.rows import Array, Epoch, Logs, Positions, Rows, check_reported, inference_batch
 
 # Each fold has a model of its own, which TensorFlow mistakes for one being traced again and again.
 tf.get_logger().addFilter(lambda record: "triggered tf.function retracing" not in record.getMessage())
@@ -38,6 +38,10 @@ class Program:
         if None in self._captured:
             return self
         return _digest(self._epoch.graph.as_graph_def()), tuple(self._captured), tuple(self._names)
+
+    def check(self, model: keras.Model, rows: Rows) -> None:
+        """Raises if XLA cannot compile it, which shows only by trying."""
+        self.bind(model, rows)(rows.train[:0])
 
     def bind(self, model: keras.Model, rows: Rows) -> Epoch:
         handles = _handles(model)
@@ -94,8 +98,7 @@ def _trace_epoch(model: keras.Model, rows: Rows, batch_size: int) -> Any:
 
 def _traced(step: Callable[[Any], Logs], model: keras.Model, specs: Any) -> Any:
     def without_logs(batch: Any) -> None:
-        if set(step(batch)) != set(model.get_metrics_result()):
-            raise NotImplementedError(f"its {step.__name__} reports values that are not among its metrics")
+        check_reported(step(batch), model.get_metrics_result(), step.__name__)
 
     return tf.function(without_logs, autograph=False).get_concrete_function(specs)
 
@@ -127,6 +130,24 @@ def _digest(graph: Any) -> str:
         yield [source(name) for name in results]
 
     return hashlib.sha256(repr(list(describe(graph.node))).encode()).hexdigest()
+
+
+def stack_memory() -> int:
+    """TensorFlow's steps change their variables in place, so its models cannot be stacked."""
+    return 0
+
+
+def uses_accelerator(large: bool) -> bool:
+    return large and bool(tf.config.get_visible_devices("GPU"))
+
+
+def placed(large: bool) -> AbstractContextManager[None]:
+    """A small model stays on the CPU, which finishes its step before a GPU has been told of it."""
+    return nullcontext() if large else tf.device("/CPU:0")
+
+
+def try_test_step(model: keras.Model, batch: tuple[Array, ...]) -> None:
+    model.test_step(tuple(map(tf.constant, batch)))
 
 
 @contextmanager

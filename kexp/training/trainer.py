@@ -1,5 +1,7 @@
 """The unit of work: train one member, from its seed, for a number of epochs."""
 
+import tempfile
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -8,8 +10,10 @@ import keras
 
 from kexp.errors import InputError, described
 from kexp.training import engines
+from kexp.training.backend import loop
 from kexp.training.builder import Builder, Built
 from kexp.training.callbacks import Callbacks, Script, fresh, redirect
+from kexp.training.dropout import hash_dropout
 from kexp.training.head import Head
 from kexp.training.hyperparameters import BATCH_SIZE, Values
 from kexp.training.metrics import Monitor, prepare
@@ -34,6 +38,8 @@ class Member:
     # The epoch to end at, when that is before the `epochs` that its schedule is laid out for.
     stop_at: int | None = None
     script: Script | None = None
+    # False for a second training, whose callbacks must not overwrite the files of the first.
+    keeps_files: bool = True
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,17 @@ class Trainer:
     callbacks: Callbacks = ()
     engine: Literal["auto", "compiled", "fit"] = "auto"
     programs: Programs = field(default_factory=Programs)
+    # Whether a single model has enough work for a GPU.
+    large: bool = False
+
+    @property
+    def on_accelerator(self) -> bool:
+        return loop.uses_accelerator(self.large)
+
+    @property
+    def stacks(self) -> bool:
+        """Whether members train together as one program. A callback needs a model of its own."""
+        return self.engine == "compiled" and not self.callbacks and loop.stack_memory() > 0
 
     def settle_engine(self, built: Built, rows: Rows) -> tuple["Trainer", str | None]:
         """This trainer with its engine decided for a prepared model, and the reason if it fell back to `fit`.
@@ -56,7 +73,7 @@ class Trainer:
         if self.engine == "fit":
             return self, None
         reason = engines.why_inexact(built.model, fresh(self.callbacks))
-        if self.engine == "auto":
+        if self.engine == "auto" and not self.on_accelerator:
             reason = reason or engines.why_slower(built.model, built.batch_size or self.batch_size)
         reason = reason or self._why_uncompilable(built, rows)
         if reason and self.engine == "compiled":
@@ -64,41 +81,51 @@ class Trainer:
         return replace(self, engine="fit" if reason else "compiled"), reason
 
     def _why_uncompilable(self, built: Built, rows: Rows) -> str | None:
-        batch_size = built.batch_size or self.batch_size
         try:
-            self.programs.epoch_for(built.model, built.hyperparameters, rows, batch_size)(rows.train[:0])
+            with loop.placed(self.large):
+                self.program(built, rows).check(built.model, rows)
         except NotImplementedError as limit:
             return str(limit)
         except Exception as error:  # if the model itself is at fault, `fit` will say so
             return f"XLA could not compile it ({described(error)[:160]})"
         return None
 
+    def program(self, built: Built, rows: Rows) -> loop.Program:
+        return self.programs.find(built.model, built.hyperparameters, rows, built.batch_size or self.batch_size)
+
     def prepared(self, member: Member, rows: Rows) -> Built:
         """The member's fresh model, ready for its first step."""
         batch_size = member.hyperparameters.get(BATCH_SIZE, self.batch_size)
         builder = self.builder.for_steps(member.epochs * rows.steps(batch_size))
-        built = builder.build(member.hyperparameters, member.seed)
-        _calibrate(built.model, rows)
-        prepare(built.model, self.head, rows.take(rows.train[:2]))
+        with loop.placed(self.large):
+            built = builder.build(member.hyperparameters, member.seed)
+            _calibrate(built.model, rows)
+            hash_dropout(built.model)
+            prepare(built.model, self.head, rows.take(rows.train[:2]))
         if rows.class_weights is not None:
             validate_unweighted(built.model, self.head, rows.class_weights)
         return built
 
     def train(self, member: Member, rows: Rows, watch: Watcher = lambda history: False) -> Trained:
-        built = self.prepared(member, rows)
-        model, batch_size = built.model, built.batch_size or self.batch_size
+        place = nullcontext(member.folder) if member.keeps_files else tempfile.TemporaryDirectory()
+        with place as folder, loop.placed(self.large):
+            built = self.prepared(member, rows)
+            model, recorder = built.model, Recorder(member.name, self.monitor, member.budget, watch)
+            callbacks = recorder.after(self._callbacks(member, model, Path(folder)), model)
+            batch_size, epochs = built.batch_size or self.batch_size, member.stop_at or member.epochs
+            course = engines.Course(rows, batch_size, epochs, member.seed, callbacks, recorder.note_weights)
+            if self.engine == "fit":
+                engines.run_fit(model, course)
+            else:
+                engines.run_compiled(model, course, self.program(built, rows).bind(model, rows))
+        return replace(recorder.trained, final=model.get_weights())
+
+    def _callbacks(self, member: Member, model: keras.Model, folder: Path) -> list[keras.callbacks.Callback]:
         callbacks = fresh(self.callbacks)
         if member.script and callbacks:
             callbacks = member.script.around(callbacks, model)
-        redirect(callbacks, member.folder)
-        recorder = Recorder(model, member.name, self.monitor, member.budget, watch)
-        epochs = member.stop_at or member.epochs
-        course = engines.Course(rows, batch_size, epochs, member.seed, recorder.after(callbacks), recorder.note_weights)
-        if self.engine == "fit":
-            engines.run_fit(model, course)
-        else:
-            engines.run_compiled(model, course, self.programs.epoch_for(model, built.hyperparameters, rows, batch_size))
-        return replace(recorder.trained, final=model.get_weights())
+        redirect(callbacks, folder)
+        return callbacks
 
     def restore(self, member: Member, weights: list[Array]) -> keras.Model:
         """The member's model as its builder wrote it, holding these weights."""

@@ -17,11 +17,11 @@ def validate_unweighted(model: keras.Model, head: Head, class_weights: Array) ->
         outputs = call(*arguments, **options)
         return _unshifted(outputs, head, class_weights) if validating else outputs
 
-    def corrected_test_step(data: Any) -> Any:
+    def corrected_test_step(*arguments: Any) -> Any:
         nonlocal validating
         validating = True
         try:
-            return test_step(data)
+            return test_step(*arguments)
         finally:
             validating = False
 

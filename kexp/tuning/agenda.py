@@ -1,13 +1,14 @@
-"""Which trial a worker runs next."""
+"""Which trials a worker runs next."""
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from kexp.training.hyperparameters import Values
 from kexp.tuning.journal import Journal
 from kexp.tuning.oracle import Oracle
 from kexp.tuning.trial import Proposal, Result, declare
-from kexp.tuning.workers import Worker, WorkerDied
+from kexp.workers.pool import Worker, WorkerDied
 
 # The space counts as exhausted after this many proposals in a row that repeat earlier trials.
 MOST_REPEATS = 500
@@ -19,7 +20,7 @@ class Agenda:
     def __init__(self, oracle: Oracle, journal: Journal, most: float, epochs: int) -> None:
         self._oracle, self._journal, self._most, self._epochs = oracle, journal, most, epochs
         self._waiting = [p for trial, p in journal.trials.items() if trial not in journal.results and trial <= most]
-        self._compiled_by: dict[Hashable, Worker] = {}
+        self._compiled_by: defaultdict[Hashable, set[Worker]] = defaultdict(set)
         self._exhausted = False
         for event in journal.events:
             if not isinstance(event, Proposal):
@@ -32,21 +33,28 @@ class Agenda:
     def has_more(self) -> bool:
         return bool(self._waiting) or (len(self._journal.trials) < self._most and not self._exhausted)
 
-    def take(self, worker: Worker, ahead: int) -> Proposal | None:
-        """The next trial for this worker, or None if there is none until another ends.
-
-        An oracle that ignores scores is asked `ahead`, so that an architecture can wait for the worker that has
-        already compiled it.
-        """
-        while len(self._waiting) < (1 if self._oracle.adapts else ahead) and (proposal := self._propose(worker)):
+    def fill(self, declarer: Worker, ahead: int) -> None:
+        """An oracle that ignores scores is asked `ahead`, so that there are trials to choose from."""
+        while len(self._waiting) < (1 if self._oracle.adapts else ahead) and (proposal := self._propose(declarer)):
             self._waiting.append(proposal)
+
+    def take(self, worker: Worker, stacks: bool) -> list[Proposal]:
+        """The next trial, if there is one before another ends; for a worker that `stacks`, with all its like.
+
+        An architecture waits for a worker that has already compiled it, while there is other work.
+        """
         if not self._waiting:
-            return None
-        own = (p for p in self._waiting if self._compiled_by.get(_architecture(p), worker) is worker)
-        proposal = next(own, self._waiting[0])
-        self._waiting.remove(proposal)
-        self._compiled_by[_architecture(proposal)] = worker
-        return proposal
+            return []
+        own = (p for p in self._waiting if worker in (self._compiled_by[_architecture(p)] or {worker}))
+        first = next(own, self._waiting[0])
+        self._compiled_by[_architecture(first)].add(worker)
+        taken = [p for p in self._waiting if _architecture(p) == _architecture(first)] if stacks else [first]
+        trials = {proposal.trial for proposal in taken}
+        self._waiting = [proposal for proposal in self._waiting if proposal.trial not in trials]
+        return taken
+
+    def put_back(self, proposals: Sequence[Proposal]) -> None:
+        self._waiting[:0] = proposals
 
     def end(self, proposal: Proposal, result: Result) -> None:
         self._journal.ended(proposal.trial or 0, result)
@@ -93,7 +101,7 @@ class Agenda:
         journal = self._journal
         proposal = Proposal(journal.proposals + 1, values, values.get("tuner/epochs", self._epochs))
         try:
-            proposal = worker.call(declare, proposal)
+            proposal = worker.call(declare, proposal, trains=False)
         except WorkerDied as death:
             proposal = replace(proposal, failed=str(death))
         earlier = (each.used for each in journal.trials.values() if not each.failed)

@@ -1,9 +1,11 @@
 """The search itself: a thread for each worker takes the next trial, has it run, and records how it ended."""
 
+import heapq
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,14 +24,18 @@ from kexp.settings import Search
 from kexp.tuning.agenda import Agenda
 from kexp.tuning.journal import Journal
 from kexp.tuning.oracle import Oracle
-from kexp.tuning.pruning import Leaders
-from kexp.tuning.trial import Proposal, Result, run_trial
-from kexp.tuning.workers import Worker, WorkerDied, packed
+from kexp.tuning.pruning import MOST_LEADERS, Leaders
+from kexp.tuning.trial import Ended, Proposal, Result, run_trials, stacks_trials
+from kexp.workers.pool import Pool, Worker, WorkerDied, WorkerLost
 
 USUAL_TRIALS = 40
 # The search gives up after this many failures with no success. A grid's first trials are much alike.
 MOST_FAILURES, MOST_GRID_FAILURES = 8, 50
-PROPOSALS_AHEAD_PER_WORKER = 6
+# Proposals kept waiting: enough for a worker to find an architecture that it has compiled, or to fill a stack.
+AHEAD_PER_WORKER, MOST_AHEAD, AHEAD_OF_STACKS = 6, 48, 512
+MOST_WORKERS = 10_000
+# Seconds between looks at the workers, and between rewrites of trials.csv, whose cost grows with the sweep.
+TICK, TABLE_TICK = 0.1, 0.5
 # About what the winner's baselines, plots and files take, beyond its training.
 FINISHING_SECONDS = 5
 
@@ -52,7 +58,8 @@ class Searcher:
         )
         self._agenda = Agenda(self.oracle, self.journal, self._most, study.epochs)
         self._zero = begun - self.journal.clock
-        self._turn, self._stopped = threading.Condition(), False
+        self._turn, self._stopped = threading.Lock(), False
+        self._tabled, self._tabled_at = len(self.journal.results), -np.inf
 
     @property
     def clock(self) -> float:
@@ -63,52 +70,77 @@ class Searcher:
     def table(self) -> pd.DataFrame:
         return self.journal.table(self._score)
 
-    def run(self, workers: Sequence[Worker]) -> None:
+    def run(self, pool: Pool) -> None:
         if self.journal.clock >= self._limit or not self._agenda.has_more:
             return
-        study = packed(self._study)
-        with self._display.bar(1.0), ThreadPoolExecutor(len(workers)) as threads:
-            busy = {threads.submit(self._work, worker, study, len(workers)) for worker in workers}
+        pool.hold(self._study)
+        busy: dict[Worker, Future[None]] = {}
+        with self._display.bar(1.0), ThreadPoolExecutor(MOST_WORKERS) as threads:
             try:
-                while busy and not self._stopped and not self._out_of_time():
+                while (busy or self._agenda.has_more) and not self._stopped and not self._out_of_time():
+                    idle = [worker for worker in pool.workers() if worker not in busy and self._agenda.has_more]
+                    busy |= {worker: threads.submit(self._work, pool, worker) for worker in idle}
+                    time.sleep(TICK)
+                    for worker in [worker for worker, thread in busy.items() if thread.done()]:
+                        with suppress(WorkerLost):
+                            busy.pop(worker).result()
                     self._show_progress()
-                    ended, busy = wait(busy, timeout=0.1, return_when=FIRST_EXCEPTION)
-                    for thread in ended:
-                        thread.result()
+                    if time.monotonic() > self._tabled_at + TABLE_TICK:
+                        self._write_table()
             finally:
                 self._stopped = True
-                while busy:
-                    for worker in workers:
-                        worker.interrupt()
-                    busy = wait(busy, timeout=0.1).not_done
+                while not all(thread.done() for thread in busy.values()):
+                    pool.interrupt()
+                    wait(busy.values(), timeout=TICK)
+                self._write_table()
         self.journal.paused(max(self.clock, self._limit) if self._out_of_time() else self.clock)
 
-    def _work(self, worker: Worker, study: bytes, workers: int) -> None:
+    def _work(self, pool: Pool, worker: Worker) -> None:
+        worker.ready()
+        stacks = worker.call(stacks_trials, trains=False)
+        ahead = AHEAD_OF_STACKS if stacks else min(AHEAD_PER_WORKER * len(pool.workers()), MOST_AHEAD)
         while not self._stopped and self._agenda.has_more:
-            worker.hold(study)
+            worker.ready()
             with self._turn:
-                proposal = self._agenda.take(worker, PROPOSALS_AHEAD_PER_WORKER * workers)
-                if proposal is None:
-                    self._turn.wait(0.1)
-                    continue
+                if self._stopped:
+                    return
+                self._agenda.fill(pool.nearby(worker), max(ahead, 1))
+                proposals = self._agenda.take(worker, stacks)
                 # The first trial is the builder's defaults, against which the gain is measured.
-                leaders = None if proposal.trial == 1 else self._leaders()
-            result, history = _attempt(worker, proposal, leaders)
-            with self._turn:
-                if not self._stopped:
-                    self._end(proposal, result, history)
+                leaders = None if not proposals or proposals[0].trial == 1 else self._leaders()
+            if not proposals:
+                time.sleep(TICK)
+                continue
+            try:
+                endings = _attempt(worker, proposals, leaders)
+            except WorkerLost:
+                with self._turn:
+                    self._agenda.put_back(proposals)
+                raise
+            # A stack's failures must not stop the sweep before its successes are known.
+            for ended in sorted(endings, key=lambda ended: ended.result.status == "failed"):
+                self._end(ended)
 
-    def _end(self, proposal: Proposal, result: Result, history: pd.DataFrame | None) -> None:
-        trial = proposal.trial or 0
-        (self._folder / SWEEP).unlink(missing_ok=True)  # it describes the sweep as it last finished
-        if history is not None:
+    def _end(self, ended: Ended) -> None:
+        proposal, result, trial = ended.proposal, ended.result, ended.proposal.trial or 0
+        if ended.history is not None and not self._stopped:
             history_file(self._folder, trial).parent.mkdir(exist_ok=True)
-            write_table(history, history_file(self._folder, trial))
-        self._agenda.end(proposal, replace(result, finished=self.clock))
-        write_table(self.table, self._folder / TRIALS)
-        self._display.trial(trial, result.status, self._score(result), proposal.used, result.reason)
-        if self.journal.winner is None and len(self.journal.results) >= self._patience:
-            self._stopped = True
+            write_table(ended.history, history_file(self._folder, trial))
+        with self._turn:
+            if self._stopped:
+                return
+            (self._folder / SWEEP).unlink(missing_ok=True)  # it describes the sweep as it last finished
+            self._agenda.end(proposal, replace(result, finished=self.clock))
+            self._display.trial(trial, result.status, self._score(result), proposal.used, result.reason)
+            if self.journal.winner is None and len(self.journal.results) >= self._patience:
+                self._stopped = True
+
+    def _write_table(self) -> None:
+        if self._tabled < len(self.journal.results):
+            with self._turn:
+                table = self.table
+            write_table(table, self._folder / TRIALS)
+            self._tabled, self._tabled_at = len(table), time.monotonic()
 
     def _out_of_time(self) -> bool:
         """Time is kept back for the winner's own run, and the search goes on until trial 1 has ended."""
@@ -118,8 +150,9 @@ class Searcher:
         return self.clock + results[winner].seconds + FINISHING_SECONDS > self._limit
 
     def _leaders(self) -> Leaders | None:
-        done = [as_cost(result.costs, "min") for result in self.journal.results.values() if result.status == "done"]
-        return Leaders.among(done, self._study.epochs) if self._prunes else None
+        done = (result for result in self.journal.results.values() if result.status == "done")
+        best = heapq.nsmallest(MOST_LEADERS if self._prunes else 0, done, key=lambda result: result.cost or 0)
+        return Leaders.among([as_cost(result.costs, "min") for result in best], self._study.epochs)
 
     def _score(self, result: Result) -> float:
         sign = 1 if self._study.monitor.mode == "min" else -1
@@ -132,10 +165,10 @@ class Searcher:
         self._display.show(max(len(results) / self._most, self.clock / self._limit), f"{len(results)} trials{best}")
 
 
-def _attempt(worker: Worker, proposal: Proposal, leaders: Leaders | None) -> tuple[Result, pd.DataFrame | None]:
-    if proposal.failed:
-        return Result("failed", reason=proposal.failed), None
+def _attempt(worker: Worker, proposals: Sequence[Proposal], leaders: Leaders | None) -> list[Ended]:
+    failed = [Ended(proposal, Result("failed", reason=proposal.failed)) for proposal in proposals if proposal.failed]
+    sound = [proposal for proposal in proposals if not proposal.failed]
     try:
-        return worker.call(run_trial, proposal, leaders, trains=True)
+        return failed + (worker.call(run_trials, sound, leaders) if sound else [])
     except WorkerDied as death:
-        return Result("failed", reason=str(death)), None
+        return failed + [Ended(proposal, Result("failed", reason=str(death))) for proposal in sound]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from kexp.crossval.baselines import started_baselines
+from kexp.crossval.folds import Crew
 from kexp.crossval.problem import pose
 from kexp.crossval.runner import cross_validate
 from kexp.crossval.study import Study, plan_study
@@ -24,32 +25,36 @@ from kexp.results.folder import BEST, FORMAT, SUMMARY, SWEEP, TRIALS, plain, rea
 from kexp.run import Run, load
 from kexp.settings import Search
 from kexp.sweep import Sweep
+from kexp.training.stacks import STACKS_AT_ONCE
 from kexp.tuning.journal import column_for
 from kexp.tuning.search import Searcher
-from kexp.tuning.workers import Worker
+from kexp.workers.cluster import Cluster
+from kexp.workers.pool import Pool
+from kexp.workers.threads import Threads
 
 
-def tune(
-    study: Study, search: Search, workers: Sequence[Worker], folder: Path, display: Display, begun: float
-) -> Sweep:
+def tune(study: Study, search: Search, pool: Pool, folder: Path, display: Display, begun: float) -> Sweep:
     if all(entry["class_name"] == "Fixed" for entry in study.space):
         raise InputError(
             "the builder leaves nothing to search. Give it an argument hp, and ask it for values: "
             'hp.Int("width", 16, 256, default=64).'
         )
+    if study.trainer.on_accelerator and not isinstance(pool, Cluster):
+        pool.interrupt()
+        pool = Threads(min(len(pool.workers()), STACKS_AT_ONCE))
     inner = _inner_studies(study, search.nested) if search.nested else []
     if study.settings.time_limit:
         share = max(1.0, study.settings.time_limit / (1 + len(inner)))
         study, *inner = (each.with_settings(time_limit=share) for each in (study, *inner))
     searcher = Searcher(study, search, folder, display, begun)
-    searcher.run(workers)
+    searcher.run(pool)
     winner = _winner(searcher)
     if (epochs := searcher.journal.trials[winner].epochs) < study.epochs:
         display.warn(f"The budget ended before any trial ran in full: the winner was judged on {epochs} epochs.")
-    nested = _nested_score(inner, search, workers, folder, display) if inner else _former_nested(folder)
-    for worker in workers:
-        worker.interrupt()
-    best = _crown(study, searcher, winner, folder, display)
+    nested = _nested_score(inner, search, pool, folder, display) if inner else _former_nested(folder)
+    if not isinstance(pool, Cluster):
+        pool.interrupt()  # the winner's run needs their memory
+    best = _crown(study, searcher, pool, folder, display)
     summary = plain(_summary(study, search, searcher, winner) | {"nested": nested})
     sweep = Sweep(summary, searcher.table, best, folder)
     write_table(sweep.trials, folder / TRIALS)
@@ -67,15 +72,16 @@ def _winner(searcher: Searcher) -> int:
     return winner
 
 
-def _crown(study: Study, searcher: Searcher, trial: int, folder: Path, display: Display) -> Run:
+def _crown(study: Study, searcher: Searcher, pool: Pool, folder: Path, display: Display) -> Run:
     """The winner as a run in best/. It is the only trial that sees the test rows."""
-    best, draft = folder / BEST, folder / f".{BEST}"
+    trial, best, draft = _winner(searcher), folder / BEST, folder / f".{BEST}"
     reigning = read_json(best / SUMMARY)["trial"] if (best / SUMMARY).exists() else None
     if reigning == trial:
         return load(best)
     with started_baselines(study) as baselines:
         study, _ = study.with_settings(time_limit=None).trying(searcher.journal.trials[trial].used, study.monitor)
-        run = cross_validate(study, baselines, display, time.monotonic())
+        crew = Crew(study, display, pool if isinstance(pool, Cluster) else None)
+        run = cross_validate(crew, baselines, time.monotonic())
     run.summary["trial"] = trial
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
@@ -102,7 +108,7 @@ def _inner_studies(study: Study, folds: int) -> list[Study]:
 
 
 def _nested_score(
-    studies: Sequence[Study], search: Search, workers: Sequence[Worker], folder: Path, display: Display
+    studies: Sequence[Study], search: Search, pool: Pool, folder: Path, display: Display
 ) -> dict[str, Any]:
     """The whole search is repeated inside each outer fold, whose rows it never sees."""
     tested, constant = [], []
@@ -110,8 +116,8 @@ def _nested_score(
         inside = folder / "nested" / f"fold_{number}_of_{len(studies)}"
         inside.mkdir(parents=True, exist_ok=True)
         searcher = Searcher(study, search, inside, display, time.monotonic())
-        searcher.run(workers)
-        test = _crown(study, searcher, _winner(searcher), inside, Display(quiet=True)).summary["test"]
+        searcher.run(pool)
+        test = _crown(study, searcher, pool, inside, Display(quiet=True)).summary["test"]
         tested.append({name: np.nan if value is None else value for name, value in test.items()})
         constant.append(scores.constant_scores(study.truth.take(study.split.train), study.truth.take(study.split.test)))
     baseline = {name: spread["mean"] for name, spread in scores.spread(constant).items()}

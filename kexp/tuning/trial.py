@@ -1,6 +1,7 @@
-"""One trial, as a worker runs it."""
+"""Trials, as a worker runs them."""
 
 import time
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,9 @@ from kexp.results import curves
 from kexp.results.curves import Floats
 from kexp.training.hyperparameters import Values, space_of
 from kexp.training.recorder import History
+from kexp.training.stacks import Rate, kinship, train_stacked
 from kexp.tuning.pruning import Leaders, cost_of
+from kexp.workers.threads import check_interrupt
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,19 @@ class Result:
     finished: float = 0.0
 
 
+@dataclass(frozen=True)
+class Ended:
+    """`history` is that of every fold that ran."""
+
+    proposal: Proposal
+    result: Result
+    history: pd.DataFrame | None = None
+
+
+# Trials whose models are the same but for these learning rates.
+Family = list[tuple[Proposal, Rate]]
+
+
 def declare(study: Study, proposal: Proposal) -> Proposal:
     """Call the builder, to learn which hyperparameters it uses for these values."""
     fixed = study.settings.hyperparameters
@@ -58,41 +74,93 @@ def declare(study: Study, proposal: Proposal) -> Proposal:
     return replace(proposal, used={**fixed, **built.hyperparameters}, space=space_of(built.hp, fixed))
 
 
-def run_trial(study: Study, proposal: Proposal, leaders: Leaders | None) -> tuple[Result, pd.DataFrame | None]:
-    """The result, and the history of every fold that ran."""
-    begun, histories = time.monotonic(), list[History]()
+def stacks_trials(study: Study) -> bool:
+    """Asked of each worker, since it depends on that worker's machine."""
+    return study.trainer.stacks
+
+
+def run_trials(study: Study, proposals: Sequence[Proposal], leaders: Leaders | None) -> list[Ended]:
+    """Where models stack, the trials that differ in their learning rate alone are trained together."""
+    return [ended for family in _families(study, proposals) for ended in _run_family(study, family, leaders)]
+
+
+def _families(study: Study, proposals: Sequence[Proposal]) -> list[Family]:
+    if not study.trainer.stacks or len(proposals) == 1:
+        return [[(proposal, None)] for proposal in proposals]
+    families: dict[Hashable, Family] = {}
+    for proposal in proposals:
+        try:
+            key, rate = kinship(study.trainer.builder.build(proposal.used, seed=0, weights=False))
+        except InputError:  # it will fail again by itself, and be recorded then
+            key, rate = object(), None
+        families.setdefault((key, proposal.epochs), []).append((proposal, rate))
+    return list(families.values())
+
+
+def _run_family(study: Study, family: Family, leaders: Leaders | None) -> list[Ended]:
+    begun, first = time.monotonic(), family[0][0]
+    histories: list[list[History]] = [[] for _ in family]
     try:
-        study, _ = replace(study, epochs=proposal.epochs).trying(proposal.used, study.monitor)
-        result = _train_folds(study, Path(f"trial_{proposal.trial}"), leaders, histories)
+        tried, _ = replace(study, epochs=first.epochs).trying(first.used, study.monitor)
+        if tried.trainer.stacks:
+            results = _train_stacked(tried, [rate for _, rate in family], histories)
+        elif len(family) == 1:
+            results = [_train_folds(tried, Path(f"trial_{first.trial}"), leaders, histories[0])]
+        else:
+            return [ended for each in family for ended in _run_family(study, [each], leaders)]
     except (Exception, SystemExit) as error:
-        reason = str(error) if isinstance(error, InputError | TrainingError) else described(error)
-        result = Result("failed", reason=reason.splitlines()[0])
-    table = curves.history_table(study.split.folds, histories) if histories else None
-    return replace(result, seconds=time.monotonic() - begun), table
+        results = [_failure(error)] * len(family)
+    seconds = time.monotonic() - begun
+    tables = [curves.history_table(study.split.folds, each) if each else None for each in histories]
+    return [
+        Ended(proposal, replace(result, seconds=seconds), table)
+        for (proposal, _), result, table in zip(family, results, tables, strict=True)
+    ]
+
+
+def _train_stacked(study: Study, rates: Sequence[Rate], histories: list[list[History]]) -> list[Result]:
+    """No trial is pruned: the stack would run no faster without it."""
+    folds = ((study.member(fold), study.encode(fold)) for fold in study.split.folds)
+    stacked = train_stacked(study.trainer, folds, lambda member: partial(_cannot_win, study, None), rates)
+    by_name = {member.name: endings for member, endings in stacked}
+    by_rate = zip(*(by_name[study.member(fold).name] for fold in study.split.folds), strict=True)
+    results = []
+    for endings, own in zip(by_rate, histories, strict=True):
+        errors = [ending for ending in endings if isinstance(ending, TrainingError)]
+        own += [] if errors else [ending.history for ending in endings]
+        results.append(_failure(errors[0]) if errors else _judged(study, own))
+    return results
 
 
 def _train_folds(study: Study, folder: Path, leaders: Leaders | None, histories: list[History]) -> Result:
-    estimate = None
     for fold in study.split.folds:
         member, watch = study.member(fold), partial(_cannot_win, study, None if histories else leaders)
-        trained = study.trainer.train(replace(member, folder=folder / member.folder), study.encode(fold)[0], watch)
+        trained = study.trainer.train(replace(member, folder=folder / member.folder), study.encode(fold), watch)
         histories.append(trained.history)
+        if leaders is None:
+            continue
         costs = curves.stack(_costs(study, history) for history in histories)
-        if leaders:
-            cut_short = len(histories) == 1 and _cannot_win(study, leaders, trained.history)
-            estimate = leaders.within_first_fold(costs[0]) if cut_short else leaders.after_folds(costs)
-        if estimate is not None:
-            break
-    best_epoch = curves.best_epoch(costs.mean(axis=0), "min")
+        estimate = leaders.within_first_fold(costs[0]) if trained.halted else leaders.after_folds(costs)
+        if estimate is not None and np.isfinite(cost_of(costs)):
+            reason = f"behind the leader at epoch {trained.epochs} of {member.name}"
+            return Result("pruned", estimate, curves.best_epoch(costs.mean(axis=0), "min"), reason=reason)
+    return _judged(study, histories)
+
+
+def _judged(study: Study, histories: Sequence[History]) -> Result:
+    costs = curves.stack(_costs(study, history) for history in histories)
     if not np.isfinite(cost_of(costs)):
         return Result("failed", reason=f"{study.monitor.name} is undefined at every epoch")
-    if estimate is not None:
-        reason = f"behind the leader at epoch {trained.epochs} of {member.name}"
-        return Result("pruned", estimate, best_epoch, reason=reason)
-    return Result("done", cost_of(costs), best_epoch, costs.tolist())
+    return Result("done", cost_of(costs), curves.best_epoch(costs.mean(axis=0), "min"), costs.tolist())
+
+
+def _failure(error: BaseException) -> Result:
+    reason = str(error) if isinstance(error, InputError | TrainingError) else described(error)
+    return Result("failed", reason=reason.splitlines()[0])
 
 
 def _cannot_win(study: Study, leaders: Leaders | None, history: History) -> bool:
+    check_interrupt()
     if leaders is None or len(history["loss"]) not in leaders.checkpoints():
         return False
     return leaders.within_first_fold(_costs(study, history)) is not None

@@ -14,6 +14,7 @@ from kexp.training.metrics import Monitor
 from kexp.training.rows import Rows
 from kexp.training.trainer import Member, Trainer
 
+ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 4)).astype("float32")
 Y = (X[:, :1] * X[:, 1:2] > 0).astype("float32")
@@ -183,6 +184,8 @@ def test_dropout_follows_the_seed():
     dropping = trainer(lambda: model(middle=[layers.Dropout(0.5)]))
     first, other, again = (dropping.train(replace(MEMBER, seed=seed), ROWS).history for seed in (1, 2, 1))
     assert first == again != other
+    by_fit = replace(dropping, engine="fit").train(MEMBER, ROWS)
+    assert_alike(dropping.train(MEMBER, ROWS), by_fit.history, by_fit.final)
 
 
 def test_the_penalty_is_reported_and_left_out_of_the_ranking():
@@ -195,7 +198,13 @@ def test_the_penalty_is_reported_and_left_out_of_the_ranking():
 
 
 class InPython(layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.supports_jit = ON_TENSORFLOW
+
     def call(self, x):
+        if not ON_TENSORFLOW:
+            return x
         import tensorflow as tf
 
         return x + tf.ensure_shape(tf.numpy_function(np.zeros_like, [x], x.dtype), x.shape)
@@ -220,7 +229,7 @@ def large_convolution():
     [
         (lambda: model(run_eagerly=True), [], "run_eagerly"),
         (model, [keras.callbacks.LambdaCallback(on_train_batch_end=print)], "acts within an epoch"),
-        (lambda: model(middle=[InPython()]), [], "XLA could not compile"),
+        (lambda: model(middle=[InPython()]), [], "XLA could not compile" if ON_TENSORFLOW else "does not support XLA"),
         (large_convolution, [], "convolutions"),
         (model, [keras.callbacks.ModelCheckpoint("m.keras"), keras.callbacks.TerminateOnNaN()], None),
     ],

@@ -3,80 +3,64 @@
 import contextlib
 import math
 import os
-import pickle
 import re
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any
 
-import cloudpickle
 import loky
 import psutil
 
-from kexp.errors import InputError, TrainingError, described
 from kexp.startup import load_keras
-
-T = TypeVar("T")
+from kexp.workers.pool import Parcel, T, Worker, WorkerDied
 
 # Each compiled architecture leaks memory, so a worker that has grown by this share is replaced.
 MOST_GROWTH = 0.2
+WITHOUT_ACCELERATORS = {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
 
 _study: Any = None
 
 
-class WorkerDied(TrainingError):
-    """The process ended by itself."""
-
-
-def packed(study: Any) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(study))
-    except Exception as error:
-        raise _cannot_travel(error) from error
-
-
-def _cannot_travel(error: Exception) -> InputError:
-    return InputError(
-        f"the builder cannot be sent to a worker process: {described(error)}\n"
-        "Create open files, locks, Keras objects and the like inside the builder, not outside it."
-    )
-
-
-class Worker:
+class Process:
     """A process that holds one study and runs functions of it. One that has ended starts again when needed."""
 
-    def __init__(self) -> None:
+    def __init__(self, accelerator: bool = False, parcel: Parcel | None = None) -> None:
+        self.parcel, self._accelerator = parcel, accelerator
+        self._environment = {} if accelerator else dict(WITHOUT_ACCELERATORS)
         self._executor: Any = None
-        self._study: bytes | None = None
-        self._sent = False
+        self._sent: Parcel | None = None
         self._first_size: int | None = None
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        """Dask may move what a worker holds. The copy starts a process of its own if it is ever called."""
+        return Process, (self._accelerator, self.parcel)
 
     def start(self) -> Any:
         """Begin importing Keras, without waiting for it."""
         with self._lock:
             if self._executor is None:
-                self._executor = loky.ProcessPoolExecutor(1, initializer=_begin, initargs=(os.getpid(),))
-                self._sent, self._first_size = False, None
-                self._executor.submit(int)
+                self._executor = loky.ProcessPoolExecutor(
+                    1, initializer=_begin, initargs=(os.getpid(),), env=self._environment
+                )
+                self._sent, self._first_size = None, None
+                self._executor.submit(load_keras)
             return self._executor
 
-    def hold(self, study: bytes) -> None:
-        """Have the process ready with this packed study, replacing it first if it has grown."""
-        if self._study is not study:
-            self._study, self._sent = study, False
+    def ready(self) -> None:
+        """A process that has grown since the first call that trained is replaced."""
         # It may also have been killed while idle, which is no trial's fault.
         with contextlib.suppress(WorkerDied):
             if self._first_size is not None and self._run(_size) > (1 + MOST_GROWTH) * self._first_size:
                 self.interrupt()
         self._send()
 
-    def call(self, function: Callable[..., T], *arguments: Any, trains: bool = False) -> T:
-        """`function(study, *arguments)`. Growth counts from the first call that `trains`."""
+    def call(self, function: Callable[..., T], *arguments: Any, trains: bool = True) -> T:
         self._send()
         result: T = self._run(_apply, function, *arguments)
         if trains and self._first_size is None:
@@ -84,7 +68,6 @@ class Worker:
         return result
 
     def interrupt(self) -> None:
-        """End the process. A call that is waiting on it raises `CancelledError`."""
         with self._lock:
             executor, self._executor = self._executor, None
         if executor is not None:
@@ -92,9 +75,13 @@ class Worker:
 
     def _send(self) -> None:
         self.start()
-        if not self._sent:
-            self._run(_hold, self._study, sys.path)
-            self._sent = True
+        if self.parcel is None or self._sent is self.parcel:
+            return
+        if self._run(load_keras) != self.parcel.backend:
+            self._environment["KERAS_BACKEND"] = self.parcel.backend
+            self.interrupt()
+        self._run(_hold, self.parcel, sys.path)
+        self._sent = self.parcel
 
     def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         executor = self.start()
@@ -109,21 +96,42 @@ class Worker:
             raise WorkerDied(f"the worker process died{how}, as after a crash or when out of memory") from None
 
 
-_spare: list[Worker] = []
+@dataclass(frozen=True)
+class Processes:
+    """A pool on this machine's cores. None of its processes sees an accelerator, so they cannot fight over one."""
+
+    processes: Sequence[Process]
+
+    def hold(self, study: Any) -> None:
+        parcel = Parcel.of(study)
+        for process in self.processes:
+            process.parcel = parcel
+
+    def workers(self) -> Sequence[Worker]:
+        return self.processes
+
+    def nearby(self, idle: Worker) -> Worker:
+        return idle
+
+    def interrupt(self) -> None:
+        for process in self.processes:
+            process.interrupt()
+
+
+_spare: list[Process] = []
 
 
 @contextlib.contextmanager
-def started_workers(count: int, spare: bool = False) -> Iterator[list[Worker]]:
+def started_processes(count: int, spare: bool = False) -> Iterator[Processes]:
     """Workers that import Keras while the caller does. `spare` ones are for the next call to take over."""
-    workers = [_spare.pop() if _spare else Worker() for _ in range(count)]
+    processes = [_spare.pop() if _spare else Process() for _ in range(count)]
     try:
-        for worker in workers:
-            worker.start()
-        _spare.extend(workers if spare else ())
-        yield workers
+        for process in processes:
+            process.start()
+        _spare.extend(processes if spare else ())
+        yield Processes(processes)
     finally:
-        for worker in (*workers, *_spare):
-            worker.interrupt()
+        Processes([*processes, *_spare]).interrupt()
         _spare.clear()
 
 
@@ -131,7 +139,6 @@ def _begin(driver: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides what Ctrl-C ends
     threading.Thread(target=_die_with, args=(psutil.Process(driver),), daemon=True).start()
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # its own restarts would lose the study
-    load_keras()
 
 
 def _die_with(driver: psutil.Process) -> None:
@@ -141,13 +148,11 @@ def _die_with(driver: psutil.Process) -> None:
     os._exit(1)
 
 
-def _hold(study: bytes, path: list[str]) -> None:
+def _hold(parcel: Parcel, path: list[str]) -> None:
     global _study
     sys.path[:] = path  # the worker may have started before an experiment's folder was added
-    try:
-        _study = pickle.loads(study)
-    except Exception as error:
-        raise _cannot_travel(error) from None
+    load_keras()
+    _study = parcel.opened()
 
 
 def _apply(function: Callable[..., T], *arguments: Any) -> T:

@@ -1,0 +1,1 @@
+"""Where work runs: in processes, in threads beside an accelerator, or on a Dask cluster."""

@@ -1,0 +1,88 @@
+"""Reaching a Dask scheduler, and checking that its workers run what this process does."""
+
+import logging
+import platform
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
+from typing import Any
+
+from kexp.errors import InputError, described
+
+# Seconds to wait for the scheduler or a worker to answer.
+PATIENCE = 4
+PACKAGES = ("kexp", "keras")
+
+
+@contextmanager
+def connected(cluster: Any) -> Iterator[Any]:
+    """A client of the scheduler at this address. A `distributed.Client` is used as it is, and left open."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('--cluster needs Dask. Install it with: pip install "kexp[cluster]"') from None
+    if isinstance(cluster, Client):
+        yield cluster
+        return
+    if not isinstance(cluster, str) or not cluster.strip():
+        raise InputError(f"cluster is {cluster!r}; expected an address like tcp://host:8786, or a distributed.Client.")
+    with _without_dask_logs():
+        try:
+            client = Client(cluster, timeout=PATIENCE, set_as_default=False, direct_to_workers=False)
+        except Exception as error:  # each kind of address fails in a way of its own
+            raise InputError(
+                f"no Dask scheduler answers at {cluster} ({described(error)})\n"
+                "Check the address that `dask scheduler` printed; it looks like tcp://host:8786."
+            ) from None
+        try:
+            yield client
+        finally:
+            with suppress(OSError):
+                client.close(timeout=PATIENCE)
+
+
+@contextmanager
+def _without_dask_logs() -> Iterator[None]:
+    """They would surround kexp's one error with tracebacks."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client", "tornado")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def misfits(client: Any, addresses: Sequence[str]) -> dict[str, str | None]:
+    """What is wrong with each worker, if anything. One that does not answer is left out.
+
+    It is asked through the standard library alone, which is all that it is sure to have.
+    """
+    problems: dict[str, str | None] = {}
+    questions = [(name, version(name), (version, name)) for name in PACKAGES]
+    for name, ours, question in [("Python", platform.python_version(), (platform.python_version,)), *questions]:
+        for address, theirs in client.run(*question, workers=addresses, on_error="return").items():
+            if not isinstance(theirs, OSError):
+                problems[address] = problems.get(address) or _mismatch(f"the Dask worker {address}", name, ours, theirs)
+    return problems
+
+
+def check_scheduler(client: Any) -> None:
+    """A scheduler opens the tasks that it passes on, so it needs kexp too."""
+    try:
+        theirs = client.run_on_scheduler(version, "kexp")
+    except ImportError as missing:
+        theirs = missing
+    if problem := _mismatch("the Dask scheduler", "kexp", version("kexp"), theirs):
+        raise InputError(problem)
+
+
+def _mismatch(who: str, name: str, ours: str, theirs: str | Exception) -> str | None:
+    if name == "Python":  # code travels between patch releases
+        ours, theirs = (str(each).rpartition(".")[0] for each in (ours, theirs))
+    has = f"{name} {theirs}" if isinstance(theirs, str) else f"no {name}"
+    return (
+        None if theirs == ours else f"{who} has {has}; expected {name} {ours}, as here. Install that, and restart it."
+    )
