@@ -225,3 +225,50 @@ def test_describe_counts_and_averages():
             "max": 4,
         }
     ]
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["Biscoe", "Biscoe.", "Biscoe", "Dream"], ["Biscoe", "Dream"]),
+        (["Acme Inc.", "Acme Inc.", "acme inc", "Café", "Café", "Café."], ["Acme Inc.", "Café"]),
+        (["A1", "A1.", "so", "so..."] * 2, ["A1", "A1.", "so", "so..."]),
+    ],
+)
+def test_a_full_stop_after_a_word_makes_no_label_of_its_own(cells, labels):
+    table = read(cells)
+    assert list(table.frame["x"].cat.categories) == labels
+    assert table.column("x").reason == f"{len(labels)} labels"
+    assert bool(table.notes) == (len(labels) < len(set(cells)))
+
+
+@pytest.mark.parametrize("cells", [[43924, None, 45322.75], ["43924", "NA", "45322,75"]])
+@pytest.mark.parametrize(("name", "kinds"), [("OrderDate", {}), ("x", {"x": "date"})])
+def test_a_spreadsheets_serial_numbers_are_dates_where_the_name_or_the_user_says_so(cells, name, kinds):
+    table = read(cells, name, column_kinds=kinds)
+    assert table.frame[name].tolist() == [pd.Timestamp("2020-04-03"), pd.NaT, pd.Timestamp("2024-01-31 18:00")]
+    assert f'--column "{name}=number"' in table.notes[0]
+
+
+def test_a_long_run_of_serial_days_is_no_row_counter():
+    assert read(range(43831, 44431), "date").frame["date"].tolist() == list(pd.date_range("2020-01-01", periods=600))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("salary", [43924, 45322]),
+        ("sales_to_date", [43924, 45322]),
+        ("candidates", [43924, 45322]),
+        ("date", [43924, 310124]),
+        ("date", [18355, 19753]),
+        ("due date fee", ["$43924", "$45322"]),
+    ],
+)
+def test_other_numbers_of_that_size_stay_numbers(name, cells):
+    assert read(cells, name).column(name).kind == "number"
+
+
+def test_a_serial_number_among_written_dates_is_named():
+    with pytest.raises(InputError, match="serial number"):
+        read(["2020-01-01", "2020-01-02", "2020-01-03", "43924"])

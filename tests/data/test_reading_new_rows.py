@@ -99,3 +99,10 @@ def test_parquet_streams_and_keeps_long_ids(predict, tmp_path):
     rows = predict(tmp_path / "new.parquet", "x,y\n1,0\n2,1\n", keep=["id"], chunk_rows=2)
     np.testing.assert_array_equal(rows["x"], [1.5, np.nan, 3])
     assert rows["id"][0] == 2**60 + 1
+
+
+@pytest.mark.parametrize("day", ["43924", "2020-04-03", 43924.0, pd.Timestamp("2020-04-03")])
+def test_serial_dates_and_full_stops_are_read_as_in_training(predict, day):
+    training = "date,island,y\n43000,Biscoe,1\n43100,Biscoe,0\n43500,Dream,0\n"
+    rows = predict(pd.DataFrame({"date": [day], "island": ["Biscoe."]}), training)
+    assert rows.to_dict("records") == [{"date": pd.Timestamp("2020-04-03"), "island": "Biscoe"}]

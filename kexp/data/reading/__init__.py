@@ -4,7 +4,7 @@ sources ─► header ─► rows ─► kinds ─► tables      the training t
                         └──► new_rows             later rows, by the same decisions
 """
 
-from kexp.data.reading.kinds import named_like_id
+from kexp.data.reading.names import named_like_id
 from kexp.data.reading.new_rows import read_like
 from kexp.data.reading.tables import describe, read_table, retype
 

@@ -54,19 +54,21 @@ def _values(written: Written, column: Column, parsed: Parsed, habits: Habits, le
     name, kind = column.name, column.kind
     way = settle(written, parsed, habits.ways)
     values, strays = parsed.ways[way], parsed.strays(way)
-    notes = []
-    if len(strays):
-        found = stray_cells(written, kind, strays)
-        if len(strays) == parsed.filled.sum():
-            raise InputError(f"{written.cell(strays[0])}, and no cell that is a {kind}. Check the column’s name.")
-        if not lenient:
-            raise InputError(
-                f'{found}. Correct it, or pass --column "{name}={kind}" to read such cells as missing, '
-                f'--column "{name}=category" to read all as labels, or --drop "{name}".'
-            )
-        notes.append(f"Read as missing: {found}.")
+    if len(strays) and len(strays) == parsed.filled.sum():
+        raise InputError(f"{written.cell(strays[0])}, and no cell that is a {kind}. Check the column’s name.")
+    if len(strays) and not lenient:
+        raise InputError(
+            f'{stray_cells(written, kind, strays)}. Correct it, or pass --column "{name}={kind}" to read such '
+            f'cells as missing, --column "{name}=category" to read all as labels, or --drop "{name}".'
+        )
+    notes = [f"Read as missing: {stray_cells(written, kind, strays)}."] if len(strays) else []
     if words := sorted(word for word in parsed.gaps if word.lower() in ("none", "nil", "unknown")):
         notes.append(f'Read "{words[0]}" as missing in column "{name}".')
+    if origin := parsed.style.get("counted_from"):
+        notes.append(
+            f'Read column "{name}" as a spreadsheet\'s dates, in days since {origin}; '
+            f'--column "{name}=number" keeps the numbers.'
+        )
     spelling: dict[str, Any] = {SETTINGS[kind]: way or None, **parsed.style, "strays": bool(len(strays))}
     details = [{"comma": "decimal commas", "point": ""}.get(way, way), parsed.style.get("unit")]
     reason = ", ".join(filter(None, [column.reason, *details]))
@@ -82,9 +84,9 @@ def _categories(column: Column, labels: Distinct) -> Typed:
     if names.count() > len(counts):
         first = int((names.notna() & (names != labels.labels)).argmax())
         notes.append(
-            f'Merged labels of column "{column.name}" that differ only in case or spacing, '
+            f'Merged labels of column "{column.name}" that differ only in case, spacing or a final full stop, '
             f'such as "{labels.labels[first]}" into "{names[first]}".'
         )
-    reason = column.reason.replace(f"{names.count():,} label", f"{len(counts):,} label")
+    reason = ", ".join(filter(None, [column.reason, f"{len(counts):,} label{'s' * (len(counts) != 1)}"]))
     spelling = {**column.spelling, "labels": common.tolist()}
     return Typed(dataclasses.replace(column, reason=reason, spelling=spelling), values, tuple(notes))

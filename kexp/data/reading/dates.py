@@ -1,14 +1,15 @@
 """Dates as people write them: 2024-01-31, 31.01.24, 1/31/2024 3:04 PM, Jan 31, 2024 and 2024年1月31日."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kexp.data.reading.labels import Distinct
+from kexp.data.reading.labels import GAPS, Distinct
 from kexp.data.reading.numbers import floats_of, in_ascii, parts_of
-from kexp.data.reading.parsed import Parsed
+from kexp.data.reading.parsed import ANY_WAY, Parsed
 
 # Spelled out, since the standard library's names follow the machine's locale.
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -25,6 +26,23 @@ COMPACT_DATE = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])$"
 _ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?"
 _LAST_SHORT_YEAR = 68  # as in POSIX, 68 is 2068 and 69 is 1969
 MOMENT = "datetime64[us]"
+
+# A spreadsheet holds a date as a count of days. Those of five digits run from 1927 on.
+SERIAL = r"[1-9]\d{4}(?:[.,]\d+)?"
+_SERIAL_ORIGIN = "1899-12-30"
+# 1970 to 2049, which leaves out the day counts of SAS, Stata and Unix.
+RECENT_SERIALS = (25_569, 54_789)
+
+
+def parse_serials(column: Distinct) -> Parsed | None:
+    """None unless every filled cell is a serial number: among other spellings, 31124 could be anything."""
+    filled = column.other_than(GAPS)
+    if not filled.any() or not column.labels[filled].str.fullmatch(SERIAL).all():
+        return None
+    days = floats_of(column.labels.where(filled).str.replace(",", "."))
+    moments = pd.to_datetime(np.round(days * 86_400), unit="s", origin=_SERIAL_ORIGIN).to_numpy(MOMENT)
+    parsed = Parsed.of_labels(column, {ANY_WAY: moments}, filled, None)
+    return dataclasses.replace(parsed, style={"counted_from": _SERIAL_ORIGIN})
 
 
 def parse_dates(column: Distinct, given: str | None, expected: str | None = None) -> Parsed:

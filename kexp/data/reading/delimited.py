@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import itertools
-import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,14 +17,14 @@ import pyarrow as pa
 import pyarrow.csv
 
 from kexp.data.reading import limits
+from kexp.data.reading.dialect import dialect_of
 from kexp.data.reading.grid import Grid, Row, block_of, block_of_columns, head_of
 from kexp.errors import InputError
 from kexp.settings import Reading
 
 _BLOCK_CHARACTERS = 12_000_000
 _ARROW_BYTES = 1_000_000  # small enough to stay in the processor's cache, which halves the time
-_SAMPLE_BYTES, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 100_000, 100, 12_000
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_SAMPLE_BYTES, _SAMPLE_LINES = 100_000, 100
 
 
 def open_delimited(path: Path, reading: Reading) -> Grid:
@@ -33,7 +32,7 @@ def open_delimited(path: Path, reading: Reading) -> Grid:
     skipped = reading.skip_rows or 0
     with _text(path, encoding, skipped) as stream:
         sample = list(itertools.islice(_lines(stream, path), _SAMPLE_LINES))
-    file = _File(path, encoding, _dialect_of(sample, reading.separator))
+    file = _File(path, encoding, dialect_of(sample, reading.separator))
     with _text(path, encoding, skipped) as stream:
         head = head_of(file.rows(_lines(stream, path), skipped + 1))
     guessed = not reading.encoding and not encoding.startswith("utf")
@@ -101,35 +100,6 @@ def _encoding_of(path: Path) -> str:
     if encoding is None:
         raise InputError(f"{path} is not CSV text, a workbook or Parquet. If it is text, name its --encoding.")
     return encoding
-
-
-def _dialect_of(lines: list[str], separator: str | None) -> dict[str, Any]:
-    """Arguments for `csv.reader`."""
-    lines = [line.replace("\0", "") for line in lines if line.strip()]
-    separator = _SEPARATOR_NAMES.get(separator or "", separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n' or not separator.isascii()):
-        raise InputError(f'separator (--separator) is {separator!r}; expected one character, or "tab".')
-    candidates = [separator] if separator else _likely_separators(lines[len(lines) // 2 :])
-    # A title tells nothing of the dialect, and a long one would fill the sample.
-    sample = "".join(line for line in lines if any(mark in line for mark in candidates))
-    sample = sample[:_SAMPLE_CHARACTERS].rpartition("\n")[0] or sample[:_SAMPLE_CHARACTERS]
-    found = None
-    if len(candidates) > 1 or re.search(r"\B'|\\", sample):
-        import clevercsv  # slow to import, and most files leave it nothing to choose between
-
-        found = clevercsv.Detector().detect(sample, delimiters=candidates)
-    return {
-        "delimiter": found.delimiter if found and found.delimiter in candidates else candidates[0],
-        "quotechar": "'" if found and found.quotechar == "'" else '"',
-        "escapechar": "\\" if found and found.escapechar == "\\" else None,
-        "skipinitialspace": True,
-    }
-
-
-def _likely_separators(lines: list[str]) -> list[str]:
-    marks = [mark for mark in "\t;,|" if 2 * sum(mark in line for line in lines) > len(lines)]
-    widths = {len(line.split()) for line in lines}
-    return marks or [" " if len(widths) == 1 and min(widths) > 2 else ","]
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from kexp.data.reading.dates import DATE
 from kexp.data.reading.grid import Row
-from kexp.data.reading.kinds import named_like_id
 from kexp.data.reading.labels import GAPS
+from kexp.data.reading.names import named_like_id
 from kexp.data.reading.numbers import NUMBER
 from kexp.data.table import folded
 from kexp.errors import InputError

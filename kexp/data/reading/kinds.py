@@ -1,25 +1,19 @@
 """Decides whether a column is a number, category, date, text, id or constant, and says why."""
 
+import dataclasses
 import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from kexp.data.reading.dates import COMPACT_DATE, DATE, MOMENT, parse_dates
+from kexp.data.reading.dates import COMPACT_DATE, DATE, MOMENT, RECENT_SERIALS, parse_dates, parse_serials
 from kexp.data.reading.labels import BLANKS, GAPS, Distinct
+from kexp.data.reading.names import named_like_date, named_like_id, surely_an_id
 from kexp.data.reading.numbers import CODE, CURRENCY, NUMBER, in_ascii, parse_numbers
 from kexp.data.reading.parsed import Parsed
 from kexp.data.table import ColumnKind
 from kexp.settings import Reading
-
-_THINGS = (
-    "account|case|client|cust|customer|employee|invoice|item|loan|member|order|participant|passenger"
-    "|patient|person|policy|product|record|respondent|sample|serial|session|student|subject|transaction|user"
-)
-_ID_NAME = re.compile(rf"(.* )?(id|uuid|guid|identifier)|id .*|({_THINGS}) ?(id|no|nr|nbr|num|number|key)")
-# These name a row's place, or a measurement (NO is a gas), which gives itself away by repeating.
-_COUNTER_NAME = re.compile(r"(s|sl|sr)? ?no|nr|#|index|idx|row ?(id|no|num|number|names)?|unnamed 0|index level 0")
 
 NO_VALUES = "no values"
 
@@ -35,16 +29,6 @@ class Guess:
     kind: ColumnKind
     reason: str
     content: Parsed | Distinct
-
-
-def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=Id\b)|(?<=[^\x00-\x7f])(?=ID\b)", " ", name)
-    return " ".join(re.findall(r"[^\W_]+|#", spaced.lower()))
-
-
-def named_like_id(name: str) -> bool:
-    """True of id, customerID, patient_id, InvoiceNo and No; not of paid or humid."""
-    return bool(_ID_NAME.fullmatch(_words(name)) or _COUNTER_NAME.fullmatch(_words(name)))
 
 
 def typed_values(values: pd.Series, kind: str) -> Parsed | None:
@@ -63,7 +47,7 @@ def as_asked(values: pd.Series, kind: ColumnKind, reading: Reading) -> Guess:
     if isinstance(content, Distinct) and kind == "number":
         content = parse_numbers(content, reading.decimal)
     elif isinstance(content, Distinct) and kind == "date":
-        content = parse_dates(content, reading.date_order)
+        content = parse_serials(content) or parse_dates(content, reading.date_order)
     return Guess(kind, "as asked", content)
 
 
@@ -79,11 +63,11 @@ def guess_kind(name: str, values: pd.Series, plain: Parsed | None, reading: Read
     if not len(counts) or counts[0] == len(values):
         return Guess("constant", "one value" if len(counts) else NO_VALUES, column)
     if _identifies(name, column):
-        return Guess("id", "named like an id" + "; its values repeat" * bool(counts.max() > 1), column)
+        return Guess("id", "named like an id; its values repeat" if counts.max() > 1 else "named like an id", column)
     if numbers:
         return _of_numbers(name, numbers)
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return Guess("category", f"stored as categories, {len(counts):,} labels", column)
+        return Guess("category", "stored as categories", column)
     return _spelled_values(name, column, reading) or _of_labels(column)
 
 
@@ -93,7 +77,7 @@ def _identifies(name: str, column: Distinct) -> bool:
     sample, counts = column.sample(), column.counts[column.other_than(GAPS)]
     if sample.str.fullmatch(r"(?i)true|false|yes|no").all():
         return False  # has_id
-    if _ID_NAME.fullmatch(_words(name)):
+    if surely_an_id(name):
         return True
     measured = sample.str.fullmatch(r"-?\d+[.,]\d*[1-9]\d*").any() or sample.str.fullmatch(r"\d{4}-\d\d-\d\d.*").all()
     return not measured and len(counts) > counts.sum() / 2
@@ -110,18 +94,32 @@ def _constant(parsed: Parsed) -> Guess | None:
 def _of_numbers(name: str, parsed: Parsed) -> Guess:
     if constant := _constant(parsed):
         return constant
+    if named_like_date(name) and (dates := _recent_serials(parsed)):
+        return Guess("date", "spreadsheet serial numbers", dates)
     # The first rows usually settle it.
     whole = all(np.array_equal(part, part.round(), equal_nan=True) for part in (parsed.values[:100], parsed.values))
     if not whole or parsed.style.get("unit") or len(parsed.ways) > 1 or len(parsed.strays()):
         return Guess("number", "numbers", parsed)
     if _counts_rows(parsed.values):
         return Guess("id", "counts the rows", parsed)
-    if np.fmin.reduce(parsed.values) >= 19_000_101 and np.fmax.reduce(parsed.values) <= 20_991_231:
+    if _all_between(parsed.values, 19_000_101, 20_991_231):
         column = Distinct.of(pd.Series(parsed.values))
         days = column.labels[column.other_than(GAPS)]
         if days.str.fullmatch(COMPACT_DATE).all() and (len(days) > _FEW or "date" in name.lower()):
             return Guess("date", "dates like 20240131", parse_dates(column, None))
     return Guess("number", "whole numbers", parsed)
+
+
+def _recent_serials(numbers: Parsed) -> Parsed | None:
+    bare = len(numbers.ways) == 1 and not numbers.style.get("unit") and not len(numbers.strays())
+    if not (bare and _all_between(numbers.values, *RECENT_SERIALS)):
+        return None
+    dates = parse_serials(Distinct.of(pd.Series(numbers.values)))
+    return dates and dataclasses.replace(dates, gaps=numbers.gaps)
+
+
+def _all_between(numbers: np.ndarray, low: int, high: int) -> bool:
+    return bool(low <= np.fmin.reduce(numbers) and np.fmax.reduce(numbers) <= high)
 
 
 def _counts_rows(numbers: np.ndarray) -> bool:
@@ -173,12 +171,9 @@ def _of_labels(column: Distinct) -> Guess:
     distinct, cells = int(present.sum()), int(column.counts[present].sum())
     words = float(column.sample().str.count(" +").mean()) + 1
     share = f"{distinct:,} distinct in {cells:,} cells"
-    if distinct >= max(_UNIQUE * cells, 4):
-        return (
-            Guess("text", f"free text, {share}", column)
-            if words > 1.5
-            else Guess("id", f"unique codes, {share}", column)
-        )
-    if words >= 4 and distinct > max(cells / 2, _FEW):
+    unique, varied = distinct >= max(_UNIQUE * cells, 4), distinct > max(cells / 2, _FEW)
+    if (unique and words > 1.5) or (varied and words >= 4):
         return Guess("text", f"free text, {share}", column)
-    return Guess("category", f"{distinct:,} label{'s' * (distinct > 1)}", column)
+    if unique:
+        return Guess("id", f"unique codes, {share}", column)
+    return Guess("category", "", column)

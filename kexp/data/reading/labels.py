@@ -26,6 +26,7 @@ GAPS = BLANKS | GAP_WORDS
 
 # 1.234 and 1,234 are each a thousand in one country and barely more than one in another.
 TWO_WAY_NUMBER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_SAMPLED_CELLS = 300
 
 
 def text_of(cell: object) -> str:
@@ -72,10 +73,10 @@ class Distinct:
         """Which labels occur and are not among `missing`."""
         return ~self.labels.isin(missing).to_numpy() & (self.counts > 0)
 
-    def sample(self, size: int = 300) -> pd.Series:
+    def sample(self) -> pd.Series:
         """Filled cells from all through the column."""
         filled = self.codes[self.other_than(GAPS)[self.codes]]
-        return self.labels.iloc[filled[:: len(filled) // size + 1]]
+        return self.labels.iloc[filled[:: len(filled) // _SAMPLED_CELLS + 1]]
 
     def categorical(self, names: pd.Series) -> "pd.Categorical[Any]":
         """The column with each label replaced by its entry in `names`, which may merge or blank it."""
@@ -84,8 +85,10 @@ class Distinct:
 
 
 def label_keys(labels: pd.Series) -> pd.Series:
-    """What is left of each label without its case, inner padding and way of storing accents."""
-    return labels.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
+    """What is left of each label without its case, inner padding, way of storing accents and final full stop."""
+    keys = labels.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
+    # Only after a letter: "1." may be an ordinal, and "wait..." trails off.
+    return keys.str.replace(r"([a-z]|[^\x00-\x7f])\.$", r"\1", regex=True)
 
 
 def commonest_spellings(column: Distinct, missing: Collection[str]) -> pd.Series:

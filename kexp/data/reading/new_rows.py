@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kexp.data.reading.dates import parse_dates
+from kexp.data.reading.dates import parse_dates, parse_serials
 from kexp.data.reading.kinds import typed_values
 from kexp.data.reading.labels import BLANKS, Distinct, label_keys
 from kexp.data.reading.numbers import CURRENCY, parse_numbers, parse_plain
@@ -123,7 +123,9 @@ class _Reader:
         if parsed := typed_values(cells, column.kind):
             return parsed
         if column.kind == "date":
-            return parse_dates(Distinct.of(cells), given, _stored_way(column))
+            labels = Distinct.of(cells)
+            serials = parse_serials(labels) if "counted_from" in column.spelling else None
+            return serials or parse_dates(labels, given, _stored_way(column))
         plain = parse_plain(cells, given) if isinstance(cells.dtype, pd.StringDtype) else None
         return plain or parse_numbers(Distinct.of(cells), given)
 

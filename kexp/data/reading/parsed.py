@@ -23,7 +23,7 @@ class Parsed:
     filled: NDArray[np.bool_]
     fitting: int  # cells that look like a number or date at all
     gaps: frozenset[str] = frozenset()  # the words found for a missing value
-    style: Mapping[str, str] = field(default_factory=dict)  # the unit and marks of numbers
+    style: Mapping[str, str] = field(default_factory=dict)  # the unit and marks of numbers, the origin of serial dates
 
     @classmethod
     def of_values(cls, values: NDArray[Any]) -> "Parsed":

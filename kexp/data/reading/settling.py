@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from kexp.data.reading.dates import SERIAL
 from kexp.data.reading.labels import BLANKS, as_text
 from kexp.data.reading.parsed import Parsed
 from kexp.data.reading.sources import Origin
@@ -73,4 +74,6 @@ def _shown(value: np.float64 | np.datetime64) -> str:
 def stray_cells(written: Written, kind: str, strays: np.ndarray) -> str:
     """The start of a sentence on cells that are not of their column's kind."""
     more = f" ({len(strays):,} such cells)" if len(strays) > 1 else ""
+    if kind == "date" and as_text(written.cells.iloc[strays[:1]]).str.strip().str.fullmatch(SERIAL).all():
+        more += "; if that is a spreadsheet's serial number, format the column as dates before saving it"
     return f"{written.cell(strays[0])}, where a {kind} like the column's others is expected{more}"

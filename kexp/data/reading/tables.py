@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from kexp.data.reading.columns import Habits, Typed, finish
 from kexp.data.reading.gathering import gather
-from kexp.data.reading.kinds import NO_VALUES, as_asked, guess_kind, named_like_id
+from kexp.data.reading.kinds import NO_VALUES, as_asked, guess_kind
+from kexp.data.reading.names import named_like_id
 from kexp.data.reading.rows import SetAside
 from kexp.data.reading.settling import SETTINGS, Written
 from kexp.data.reading.sources import Origin, Source, fingerprint, open_cells
