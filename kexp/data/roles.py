@@ -114,7 +114,7 @@ def _left_out(entries: Sequence[dict[str, str]], features: Sequence[str], source
             f"{source} has no column left to learn from (left out: {listed(names) or 'none'}); "
             "expected a number, category or date. Check --drop, or set a kind with --column COL=KIND."
         )
-    return [f"Left out: {listed(names)}. --column COL=KIND brings one back."] * bool(names)
+    return [f"Left out: {listed(names)}. --column COL=KIND brings one back."] if names else []
 
 
 def _place_ids(

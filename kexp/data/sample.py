@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kexp.data.pairs import as_arrays, as_table, is_pair
 from kexp.data.reading import read_like, read_table
 from kexp.data.roles import assign_roles
 from kexp.data.table import Column, folded
@@ -59,12 +60,13 @@ class Sample:
 def load_sample(data: Any, settings: Settings) -> Sample:
     """`data` is a path, a DataFrame, an `(x, y)` pair of arrays, or a function that returns one of these."""
     data, test = _called(data), _called(settings.test_data)
-    if _is_pair(data) and isinstance(data[0], pd.DataFrame):
-        (data, names), test = _joined(*data), _joined(*test)[0] if _is_pair(test) else test
+    if is_pair(data) and isinstance(data[0], pd.DataFrame):
+        data, names = as_table(*data)
+        test = as_table(*test)[0] if is_pair(test) else test
         settings = dataclasses.replace(settings, target=names)
     if _is_table(data) and (test is None or _is_table(test)):
         sample = _from_table(data, test, settings)
-    elif _is_pair(data) and (test is None or _is_pair(test)):
+    elif is_pair(data) and (test is None or is_pair(test)):
         sample = _from_arrays(data, test, settings)
     else:
         found = type(data).__name__ + ("" if test is None else f", and the test data a {type(test).__name__}")
@@ -75,29 +77,12 @@ def load_sample(data: Any, settings: Settings) -> Sample:
     return _checked(_with_targets(sample))
 
 
-def _joined(x: Any, y: Any) -> tuple[pd.DataFrame, list[str]]:
-    """A DataFrame of features and its targets as one table, so that columns are encoded and matched by name."""
-    table, truth = pd.DataFrame(x).reset_index(drop=True), pd.DataFrame(y).reset_index(drop=True)
-    if len(table) != len(truth):
-        raise InputError(f"x has {len(table):,} rows and y {len(truth):,}; expected the same number.")
-    names = [name for name in truth if isinstance(name, str)] or _target_names(truth.shape[1])
-    return pd.concat([table, truth.set_axis(names, axis=1)], axis=1), names
-
-
-def _target_names(count: int) -> list[str]:
-    return ["y"] if count == 1 else [f"y_{number}" for number in range(1, count + 1)]
-
-
 def _called(data: Any) -> Any:
     return data() if callable(data) else data
 
 
 def _is_table(data: Any) -> bool:
     return isinstance(data, str | PathLike | pd.DataFrame)
-
-
-def _is_pair(data: Any) -> bool:
-    return isinstance(data, tuple | list) and len(data) == 2
 
 
 def _from_table(source: Any, test: Any, settings: Settings) -> Sample:
@@ -182,10 +167,10 @@ def _from_arrays(pair: Sequence[Any], test: Sequence[Any] | None, settings: Sett
             raise InputError(
                 f"{name} (--{name}) names a column, but (x, y) arrays have none. Pass a DataFrame instead."
             )
-    x, truth = _arrays(*pair)
+    x, truth = as_arrays(*pair)
     own = len(x)
     if test is not None:
-        test_x, test_truth = _arrays(*test)
+        test_x, test_truth = as_arrays(*test)
         if test_x.shape[1:] != x.shape[1:] or test_truth.shape[1] != truth.shape[1]:
             raise InputError(
                 f"the test data has rows of shape {test_x.shape[1:]} and {test_truth.shape[1]} target(s); "
@@ -196,28 +181,6 @@ def _from_arrays(pair: Sequence[Any], test: Sequence[Any] | None, settings: Sett
     digest.update(pd.util.hash_pandas_object(truth[:own]).to_numpy().tobytes())
     rows, given_test = _numbered(own, len(x))
     return Sample(x, truth, rows, given_test=given_test, sha256=digest.hexdigest(), total_rows=len(x))
-
-
-def _arrays(x: Any, y: Any) -> tuple[np.ndarray, pd.DataFrame]:
-    try:
-        x, y = np.ascontiguousarray(x, dtype=np.float32), np.asarray(y)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"x and y are not regular arrays with numbers in x ({error}). "
-            "To have columns encoded, pass one DataFrame and name its target."
-        ) from error
-    if y.ndim not in (1, 2) or len(x) != len(y) or not x.size or not y.size:
-        raise InputError(
-            f"x has shape {x.shape} and y {y.shape}; expected the same number of rows, "
-            "and y of shape (rows,) or (rows, targets)."
-        )
-    if not np.isfinite(x).all():
-        raise InputError(
-            "x holds NaN or infinite values; expected finite numbers, since arrays are not encoded. "
-            "Fill them in, or pass a DataFrame."
-        )
-    y = y.reshape(len(y), -1)
-    return x[:, None] if x.ndim == 1 else x, pd.DataFrame(y, columns=_target_names(y.shape[1])).infer_objects()
 
 
 def _with_targets(sample: Sample) -> Sample:

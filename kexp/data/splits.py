@@ -1,8 +1,7 @@
 """The test rows, held out first, and the folds of the rest."""
 
 import math
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from kexp.data.dealing import deal
 from kexp.data.sample import Sample
+from kexp.data.splitter import Sides, judge_splitter, run_splitter
 from kexp.data.target import Target
 from kexp.data.ties import Ties, find_ties
 from kexp.errors import InputError, listed
@@ -42,14 +42,14 @@ def split_rows(sample: Sample, target: Target, settings: Settings, splitter: Any
     ties, classes = find_ties(sample), _strata(sample, target)
     train, test, notes = _hold_out(sample, classes, ties, settings)
     if splitter is not None:
-        folds = tuple(_given_folds(splitter, train, sample, target))
-        notes += _judge_given_folds(folds, sample, ties, settings)
+        sides = run_splitter(splitter, train, sample, target)
+        notes += judge_splitter(sides, sample, ties, settings)
     elif sample.times is not None:
-        folds = tuple(_time_folds(train, sample.times, ties, settings.folds))
+        sides = list(_time_folds(train, sample.times, ties, settings.folds))
     else:
-        folds = tuple(_shuffled_folds(train, classes, ties, settings))
-    if splitter is None:
-        folds = tuple(Fold(f.repeat, f.number, ties.apart(f.train, f.validation), f.validation) for f in folds)
+        sides = list(_shuffled_folds(train, classes, ties, settings))
+    folds = tuple(_numbered(sides, len(sample)))
+    _check_weights(sample, test, folds)
     if target.kind in ("binary", "multiclass"):
         notes += _judge_classes(target, classes, train, folds)
     sizes = [len(fold.validation) for fold in folds]
@@ -89,7 +89,7 @@ def _hold_out(
         test, train = everything[held], ties.apart(everything[~held], everything[held])
     aside = len(sample) - len(train) - len(test)
     note = f"{aside:,} rows are set aside, so that no test row has {ties.relative} among the training rows."
-    return train, test, [note] * bool(aside)
+    return train, test, [note] if aside else []
 
 
 def _check_given_test(sample: Sample, train: np.ndarray, test: np.ndarray) -> None:
@@ -127,7 +127,7 @@ def _shuffled_test(classes: np.ndarray, units: np.ndarray, wanted: int, settings
     return held
 
 
-def _shuffled_folds(train: np.ndarray, classes: np.ndarray, ties: Ties, settings: Settings) -> Iterator[Fold]:
+def _shuffled_folds(train: np.ndarray, classes: np.ndarray, ties: Ties, settings: Settings) -> Iterator[Sides]:
     count, units = settings.folds, ties.units[train]
     if (available := len(np.unique(units))) < count:
         raise InputError(
@@ -138,7 +138,8 @@ def _shuffled_folds(train: np.ndarray, classes: np.ndarray, ties: Ties, settings
         rng = np.random.default_rng([settings.split_seed, repeat])
         parts = deal(units, classes[train], np.full(count, 1 / count), rng)
         for part in range(count):
-            yield Fold(repeat, part + 1, train[parts != part], train[parts == part])
+            validation = train[parts == part]
+            yield ties.apart(train[parts != part], validation), validation
 
 
 def _cut_in_time(rows: np.ndarray, times: np.ndarray, wanted: np.ndarray, flag: str) -> list[np.ndarray]:
@@ -158,71 +159,35 @@ def _cut_in_time(rows: np.ndarray, times: np.ndarray, wanted: np.ndarray, flag: 
     return [rows[block_of == block] for block in range(len(wanted) + 1)]
 
 
-def _time_folds(train: np.ndarray, times: np.ndarray, ties: Ties, count: int) -> Iterator[Fold]:
+def _time_folds(train: np.ndarray, times: np.ndarray, ties: Ties, count: int) -> Iterator[Sides]:
     """An expanding window: each fold trains on everything before its own block."""
     wanted = len(train) - len(train) // (count + 1) * np.arange(count, 0, -1)
     blocks = _cut_in_time(train, times, wanted, "--folds")
     for number in range(1, count + 1):
         past = np.sort(np.concatenate(blocks[:number]))
-        yield Fold(1, number, past, ties.unseen(blocks[number], past))
+        validation = ties.unseen(blocks[number], past)
+        yield ties.apart(past, validation), validation
 
 
-def _given_folds(splitter: Any, train: np.ndarray, sample: Sample, target: Target) -> Iterator[Fold]:
+def _numbered(sides: Iterable[Sides], rows: int) -> Iterator[Fold]:
     """A new repeat begins whenever a row would be validated a second time."""
-    rows = train if sample.times is None else train[np.argsort(sample.times[train], kind="stable")]
-    repeat, number, validated = 1, 0, np.zeros(len(sample), dtype=bool)
-    for fitted, validation in _run_splitter(splitter, rows, sample, target):
-        if not len(fitted) or not len(validation) or np.isin(validation, fitted).any():
-            raise InputError(
-                f"{type(splitter).__name__} made a fold whose training and validation rows overlap or are "
-                "empty; expected two separate sets of rows."
-            )
+    repeat, number, validated = 1, 0, np.zeros(rows, dtype=bool)
+    for train, validation in sides:
         if validated[validation].any():
-            repeat, number, validated[:] = repeat + 1, 0, False
-        number, validated[validation] = number + 1, True
-        yield Fold(repeat, number, fitted, validation)
+            repeat, number, validated = repeat + 1, 0, np.zeros(rows, dtype=bool)
+        number += 1
+        validated[validation] = True
+        yield Fold(repeat, number, train, validation)
 
 
-def _run_splitter(splitter: Any, rows: np.ndarray, sample: Sample, target: Target) -> list[list[np.ndarray]]:
-    given = sample.take(rows)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The groups parameter is ignored")
-            pairs = splitter.split(given.features, target.encode(given.truth), given.groups)
-            folds = [[np.sort(rows[side]) for side in pair] for pair in pairs]
-    except (AttributeError, IndexError, TypeError, ValueError) as error:
+def _check_weights(sample: Sample, test: np.ndarray, folds: tuple[Fold, ...]) -> None:
+    """Rows that all weigh nothing can be neither learned from nor scored."""
+    weights, sides = sample.weights, [test, *(side for fold in folds for side in (fold.train, fold.validation))]
+    if weights is not None and any(len(rows) and not weights[rows].any() for rows in sides):
         raise InputError(
-            f"{type(splitter).__name__} could not split the {len(rows):,} rows outside the test: {error}\n"
-            "Expected a scikit-learn splitter. Groups come from --group; --test-size 0 gives it all rows."
-        ) from error
-    if not folds:
-        raise InputError(f"{type(splitter).__name__} made no folds; expected at least one.")
-    return folds
-
-
-def _judge_given_folds(folds: tuple[Fold, ...], sample: Sample, ties: Ties, settings: Settings) -> list[str]:
-    """A splitter is used as given, unless it breaks what another setting asked for."""
-    times, groups = sample.times, sample.groups
-    if times is not None and any(times[f.train].max() > times[f.validation].min() for f in folds):
-        raise InputError(
-            "the splitter validates on rows earlier than it trains on, against --time. "
-            "Use TimeSeriesSplit, or leave out the splitter or --time."
+            f'"{sample.column_in("weight")}" (--weight) is 0 in every row of a fold or of the test; expected some '
+            "weight in each. Remove the rows that weigh nothing, or use fewer --folds."
         )
-    if (
-        groups is not None
-        and settings.group
-        and any(np.isin(groups[f.validation], groups[f.train]).any() for f in folds)
-    ):
-        raise InputError(
-            f'the splitter parts rows with the same "{settings.group}", against --group. '
-            "Use one that takes groups, such as GroupKFold, or leave out the splitter or --group."
-        )
-    if any(np.isin(ties.units[f.validation], ties.units[f.train]).any() for f in folds):
-        return [
-            f"The splitter validates on rows that have {ties.relative} among their training rows, which "
-            "flatters the cross-validated score. The test rows are not affected."
-        ]
-    return []
 
 
 def _judge_classes(target: Target, classes: np.ndarray, train: np.ndarray, folds: tuple[Fold, ...]) -> list[str]:
@@ -242,4 +207,4 @@ def _judge_classes(target: Target, classes: np.ndarray, train: np.ndarray, folds
         f"Classes with fewer training rows than the {per_repeat} folds: {listed(rare)}. "
         "Some folds have none of their rows, so their own scores say little."
     )
-    return [note] * bool(rare)
+    return [note] if rare else []

@@ -1,7 +1,7 @@
 """What is predicted: the kind of task, its classes, and the truth as numbers."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -162,4 +162,4 @@ def _with_positive(target: Target, positive: Any) -> Target:
     matches = exact or [code for code, label in enumerate(target.classes) if folded(label) in spellings]
     if not matches:
         raise InputError(f"--positive is {positive!r}; expected one of the classes {listed(target.classes)}.")
-    return Target(target.names, target.kind, target.classes, matches[0])
+    return replace(target, positive=matches[0])

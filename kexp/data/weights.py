@@ -1,6 +1,7 @@
 """Class weights and the threshold: the settings for rare classes."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,17 +34,21 @@ def check_class_settings(settings: Settings, target: Target) -> None:
         raise InputError(f"--class-weight is for one target of classes, but the task is {target.kind}.")
     known = {folded(label) for label in target.classes}
     by_label = isinstance(weights, Mapping) and all(
-        folded(label) in known and 0 < weight < np.inf for label, weight in weights.items()
+        folded(label) in known and _between(0, weight, np.inf) for label, weight in weights.items()
     )
-    if weights != "balanced" and not by_label:
+    if not (weights == "balanced" if isinstance(weights, str) else by_label):
         raise InputError(
             f'class_weight (--class-weight) is {weights!r}; expected "balanced", or a dict of weights above 0 '
             f"for the classes {listed(target.classes)}."
         )
 
 
+def _between(low: float, value: object, high: float) -> bool:
+    return isinstance(value, Real) and low < float(value) < high
+
+
 def _check_threshold(threshold: float | str, target: Target) -> None:
-    if not (threshold in THRESHOLD_AIMS if isinstance(threshold, str) else 0 < threshold < 1):
+    if not (threshold in THRESHOLD_AIMS if isinstance(threshold, str) else _between(0, threshold, 1)):
         raise InputError(
             f"threshold (--threshold) is {threshold!r}; expected a probability between 0 and 1, f1 or balanced."
         )

@@ -144,3 +144,9 @@ def test_arrays_keep_their_shape():
 def test_bad_input_is_named(data, settings, message):
     with pytest.raises(InputError, match=message):
         load(data, **settings)
+
+
+@pytest.mark.parametrize("y", [3, np.zeros((60, 2, 2))])
+def test_a_dataframe_paired_with_no_column_of_targets_is_refused(y):
+    with pytest.raises(InputError, match="do not make a table"):
+        load_sample((table(), y), Settings())

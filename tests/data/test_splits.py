@@ -213,3 +213,9 @@ WARDS = table(ward=np.arange(200) % 10, t=np.arange(200) // 10)
 def test_a_split_that_cannot_work_is_refused(frame, settings, message):
     with pytest.raises(InputError, match=message):
         split(frame, **settings)
+
+
+def test_a_fold_whose_rows_all_weigh_nothing_is_refused():
+    with pytest.raises(InputError, match="0 in every row of a fold"):
+        split(table(w=np.arange(200) < 3).astype(float), weight="w")
+    assert len(split(table(w=np.arange(200) % 2), weight="w").folds) == 5
