@@ -14,8 +14,8 @@ NAME = 24
 def comparison_summary(comparison: Comparison) -> RenderableType:
     """The ranking, what differs between the runs, and what the verdicts mean."""
     title = line(f"Ranked by cross-validated {score_name(comparison.metric)}, lowest first", "bold")
-    notes = [line(note) for note in comparison.notes]
-    return Group(title, *_ranking(comparison), "", _differences(comparison), *[""] * bool(notes), *notes)
+    notes: list[RenderableType] = ["", *map(line, comparison.notes)] if comparison.notes else []
+    return Group(title, *_ranking(comparison), "", _differences(comparison), *notes)
 
 
 def _ranking(comparison: Comparison) -> Iterator[RenderableType]:

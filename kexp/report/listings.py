@@ -24,18 +24,16 @@ def columns_table(description: Mapping[str, Any]) -> RenderableType:
     ]
     sheet = Sheet(["column", "kind", "missing", "distinct", "mean", "min", "max"], rows, words=(0, 1))
     title = line(f"{counted(description['rows'], 'row')}, {counted(len(columns), 'column')}", "bold")
-    reasons = [[shorten(column["name"], 22), column["reason"]] for column in columns if column["reason"]]
-    parts: list[RenderableType] = [title, "", sheet]
-    if reasons:
-        parts += ["", Sheet(["column", "why that kind"], reasons, words=(0, 1))]
+    reasons = [[shorten(column["name"], 22), column["reason"]] for column in columns]
+    parts: list[RenderableType] = [title, "", sheet, "", Sheet(["column", "why that kind"], reasons, words=(0, 1))]
     if notes := description["notes"]:
         parts += ["", *(line(f"note: {note}") for note in notes)]
     return Group(*parts)
 
 
-def _statistic(value: float | str | None) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
+def _statistic(value: float | None) -> str:
+    if value is None:
+        return ""
     return f"{value:,.0f}" if abs(value) < 1e10 and value == round(value) else number(value)
 
 

@@ -2,9 +2,12 @@
 
 from kexp.errors import listed
 from kexp.report.sheet import Sheet
-from kexp.report.text import counted, number, score_name, setting, shorten, with_spread
+from kexp.report.text import counted, number, setting, shorten, with_spread
+from kexp.report.wording import main_scores
 from kexp.results import leaderboard
 from kexp.results.sweep_record import SweepRecord
+
+OPTIMISM = "The winner's CV score and gain are optimistic: the same folds chose it."
 
 
 def subject(sweep: SweepRecord) -> str:
@@ -54,15 +57,11 @@ def failures(sweep: SweepRecord, width: int) -> list[str]:
 
 def figure_to_quote(sweep: SweepRecord) -> str:
     nested, best = sweep.summary["nested"], sweep.best.summary
-    names = [name for name in (best["metric"], "accuracy") if name in best["cv"]]
     if nested:
-        scores = " and ".join(f"{score_name(name)} {with_spread(nested['cv'][name])}" for name in names)
-        constant = " and ".join(number(nested["baselines"]["constant"][name]) for name in names)
+        scores = main_scores(sweep.best, nested["cv"], with_spread)
+        constant = main_scores(sweep.best, nested["baselines"]["constant"])
         return f"Quote the nested score: {scores} over {nested['folds']} outer folds (constant: {constant})."
     if best["test"]:
-        scores = " and ".join(f"{score_name(name)} {number(best['test'][name])}" for name in names)
+        scores = main_scores(sweep.best, best["test"])
         return f"Quote the test score: {scores} on {counted(best['rows']['test'], 'row')}."
     return "With no test rows there is no fair score to quote: tune again with --nested 5."
-
-
-OPTIMISM = "The winner's CV score and gain are optimistic: the same folds chose it."

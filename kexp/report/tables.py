@@ -9,9 +9,8 @@ from kexp.report.sheet import Sheet
 from kexp.report.text import count, number, score_name, setting, share, typical, with_spread
 from kexp.report.wording import baseline_name
 from kexp.results import diagnostics
+from kexp.results.comparison import ERRORS
 from kexp.results.record import Record
-
-UNITLESS = ("r2", "accuracy", "balanced_accuracy", "roc_auc", "average_precision", "precision", "recall")
 
 
 def folds(record: Record, most: int | None = None) -> Sheet:
@@ -43,7 +42,8 @@ def scores(record: Record, names: Sequence[str]) -> Sheet:
     others |= {baseline_name(name): means for name, means in summary["baselines"].items()}
 
     def column(name: str) -> list[str]:
-        like = 0.5 if name in UNITLESS or name.endswith("f1") else summary["cv"][name]["mean"]
+        # An error gets the decimals that its size needs; a share or R² always gets four.
+        like = summary["cv"][name]["mean"] if name.startswith(ERRORS) else 0.5
         cells = [number(means.get(name), like) for means in others.values()]
         return [with_spread(summary["cv"][name], like), *cells]
 
@@ -96,13 +96,7 @@ def columns(record: Record) -> Sheet:
     like = rises["mean"].abs().max()
     shown = {name: with_spread({"mean": mean, "std": std}, like) for name, mean, std in rises.itertuples()}
     rows = [
-        [
-            column["name"],
-            column["kind"],
-            column["role"],
-            shown.get(column["name"], ""),
-            column["reason"] or "",
-        ]
+        [column["name"], column["kind"], column["role"], shown.get(column["name"], ""), column["reason"] or ""]
         for column in record.summary["columns"]
     ]
     return Sheet(["column", "kind", "role", "importance", "why"], rows, words=(0, 1, 2, 4))

@@ -1,6 +1,6 @@
 """What a run found, in sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from kexp.report.text import counted, number, score_name, shorten, with_spread
@@ -13,7 +13,7 @@ ENDINGS = {
     "enough": "The curve had levelled off by the end.",
     "overfitted": "Training longer overfitted.",
     "unstable": "Training then got worse: try a lower learning rate.",
-    "stopped early": "A callback stopped every fold early.",
+    "stopped early": "A callback or the time limit stopped every fold early.",
 }
 
 
@@ -38,19 +38,22 @@ def engine(record: Record) -> str:
     return f"{record.summary['engine']} engine" + (f" ({reason})" if reason else "")
 
 
+def main_scores(record: Record, scores: Mapping[str, Any], shown: Callable[[Any], str] = number) -> str:
+    """Of `scores`, the run's own metric, and a classifier's accuracy."""
+    names = [name for name in (record.summary["metric"], "accuracy") if name in scores]
+    return " and ".join(f"{score_name(name)} {shown(scores[name])}" for name in names)
+
+
 def headline(record: Record) -> str:
-    summary = record.summary
-    names = [name for name in (summary["metric"], "accuracy") if name in summary["cv"]]
-    scores = " and ".join(f"{score_name(name)} {with_spread(summary['cv'][name])}" for name in names)
-    return f"Cross-validated {scores}" + " (optimistic: it won a sweep on these folds)" * ("trial" in summary)
+    caveat = " (optimistic: it won a sweep on these folds)" if "trial" in record.summary else ""
+    return f"Cross-validated {main_scores(record, record.summary['cv'], with_spread)}{caveat}"
 
 
 def test_result(record: Record) -> str:
     summary = record.summary
     if not summary["test"]:
         return "No rows were held out for a test."
-    names = [name for name in (summary["metric"], "accuracy") if name in summary["test"]]
-    scores = " and ".join(f"{score_name(name)} {number(summary['test'][name])}" for name in names)
+    scores = main_scores(record, summary["test"])
     return f"On {counted(summary['rows']['test'], 'test row')}, scored once: {scores}."
 
 

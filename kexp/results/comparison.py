@@ -1,9 +1,10 @@
 """Runs ranked by their cross-validated error, and which differences are beyond noise."""
 
+import html
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,14 @@ class Comparison:
         records = self.records.values()
         monitors = (record.summary["monitor"] for record in records)
         return next((name for name in monitors if all(name in each.history for each in records)), "val_loss")
+
+    def _repr_html_(self) -> str:
+        filled = [table for table in (self.table, self.differences) if len(table)]
+        tables = [table.to_html(na_rep="", float_format="{:.4g}".format) for table in filled]
+        notes = [f"<p>{html.escape(note)}</p>" for note in self.notes]
+        title = f"<p>Ranked by cross-validated {self.metric}, lowest first</p>"
+        # These classes keep a notebook from typesetting whatever lies between dollar signs.
+        return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', title, *tables, *notes, "</div>"])
 
 
 def compare(records: Mapping[str, Record]) -> Comparison:
@@ -87,9 +96,8 @@ def _row(record: Record, best: Record, metric: str, pairs: int) -> dict[str, Any
         verdict = WORSE if gap.beyond_noise else CANNOT_TELL
     else:
         gap, verdict = Difference(errors.mean() - least.mean()), NOT_PAIRED
-    test = asdict(gap)
     spread = {"mean": errors.mean(), "std": errors.std(ddof=1) if len(errors) > 1 else np.nan}
-    return spread | {"difference": test.pop("mean")} | test | {"verdict": verdict}
+    return spread | {"difference": gap.mean, "lower": gap.lower, "upper": gap.upper, "p": gap.p, "verdict": verdict}
 
 
 def _differences(records: Mapping[str, Record]) -> pd.DataFrame:

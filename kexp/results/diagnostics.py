@@ -20,6 +20,8 @@ Flags = NDArray[np.bool_]
 
 # More rows than this change no pixel of a curve.
 ENOUGH_FOR_A_CURVE = 20_000
+CALIBRATION_BANDS = 10
+WORST_ROWS = 10
 THRESHOLDS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
@@ -46,7 +48,7 @@ def _encoded(part: str, record: Record) -> NDArray[Any]:
 
 
 def values(record: Record) -> Floats:
-    return record.oof[list(value_columns(record.target))].to_numpy(np.float64)
+    return record.oof[value_columns(record.target)].to_numpy(np.float64)
 
 
 def residuals(record: Record) -> Floats:
@@ -147,7 +149,7 @@ def sample(rows: int, most: int) -> NDArray[np.int64]:
     return np.arange(rows) if rows <= most else np.random.default_rng(0).choice(rows, most, replace=False)
 
 
-def calibration(record: Record, bins: int = 10) -> pd.DataFrame:
+def calibration(record: Record) -> pd.DataFrame:
     """For each band of `predicted` probability, how often it was `observed`, and its `share` of the rows.
 
     It is the probability of the positive class, of the likeliest of many classes, or of every label.
@@ -159,21 +161,21 @@ def calibration(record: Record, bins: int = 10) -> pd.DataFrame:
         actual, chance = y == record.target.positive, chances[:, record.target.positive]
     else:
         actual, chance = y == chances.argmax(axis=1), chances.max(axis=1)
-    band = np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], chance)
+    band = np.searchsorted(np.linspace(0, 1, CALIBRATION_BANDS + 1)[1:-1], chance)
     mass, predicted, observed = (np.bincount(band, weights * each) for each in (1, chance, actual))
     used = mass > 0
     means = {"predicted": predicted[used] / mass[used], "observed": observed[used] / mass[used]}
     return pd.DataFrame(means).assign(share=mass[used] / mass.sum())
 
 
-def worst_rows(record: Record, most: int = 10) -> pd.DataFrame:
+def worst_rows(record: Record) -> pd.DataFrame:
     """The table rows predicted worst, each once. Several targets are judged in their own spreads."""
     y, misses = truth(record), residuals(record)
     spread = y.std(axis=0)
     badness = np.abs(misses) / np.where(spread > 0, spread, 1)
     worst_target = badness.argmax(axis=1)
     rows = record.oof["row"].to_numpy()
-    candidates = pd.Series(badness.max(axis=1)).nlargest(most * record.summary["settings"]["repeats"]).index
+    candidates = pd.Series(badness.max(axis=1)).nlargest(WORST_ROWS * record.summary["settings"]["repeats"]).index
     cells = candidates.to_numpy(), worst_target[candidates]
     table = {
         "row": rows[candidates],
@@ -182,7 +184,7 @@ def worst_rows(record: Record, most: int = 10) -> pd.DataFrame:
         "prediction": values(record)[cells],
         "residual": misses[cells],
     }
-    return pd.DataFrame(table).drop_duplicates("row").head(most)
+    return pd.DataFrame(table).drop_duplicates("row").head(WORST_ROWS)
 
 
 def importance(record: Record) -> pd.DataFrame:

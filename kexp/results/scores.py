@@ -1,6 +1,6 @@
 """The scores of predicted values against the truth."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,10 @@ class Truth:
 
 def score(truth: Truth, values: Floats, threshold: float = 0.5) -> Scores:
     """Every score for the kind of task. One that these rows leave undefined is NaN."""
+    if truth.weights is not None and not truth.weights.all():
+        # A row that weighs nothing must not make its class or value count as present.
+        counted = np.flatnonzero(truth.weights)
+        truth, values = truth.take(counted), values[counted]
     if truth.target.kind == "regression":
         return _regression_scores(truth, values)
     decided = decide(truth.target, values, threshold)
@@ -44,8 +48,7 @@ def score(truth: Truth, values: Floats, threshold: float = 0.5) -> Scores:
     }
     if truth.target.kind == "binary":
         return scores | _binary_scores(truth, values, decided)
-    shared = {"average": "macro", "sample_weight": truth.weights, "zero_division": 0}
-    scores["macro_f1"] = float(metrics.f1_score(truth.y, decided, **shared))
+    scores["macro_f1"] = _macro(metrics.f1_score, truth, decided)
     if truth.target.kind == "multiclass":
         scores["balanced_accuracy"] = _balanced_accuracy(truth, decided)
     return scores
@@ -66,7 +69,9 @@ def error(truth: Truth, values: Floats, metric: str) -> float:
 
 def _regression_scores(truth: Truth, values: Floats) -> Scores:
     variance = truth.mean((truth.y - truth.mean(truth.y)) ** 2)
-    unexplained = truth.mean((values - truth.y) ** 2) / np.where(variance > 0, variance, np.nan)
+    # Rounding leaves a constant such as 0.1 a variance of 1e-34, so the values themselves are compared.
+    varies = np.ptp(truth.y, axis=0) > 0
+    unexplained = truth.mean((values - truth.y) ** 2) / np.where(varies, variance, np.nan)
     scores = {name: error(truth, values, name) for name in ("mae", "rmse")}
     scores["r2"] = float(1 - unexplained.mean())
     if len(truth.target.names) > 1:
@@ -93,8 +98,11 @@ def _binary_scores(truth: Truth, values: Floats, decided: NDArray[Any]) -> Score
 
 
 def _balanced_accuracy(truth: Truth, decided: NDArray[Any]) -> float:
-    shared = {"average": "macro", "sample_weight": truth.weights, "zero_division": 0}
-    return float(metrics.recall_score(truth.y, decided, labels=np.unique(truth.y), **shared))
+    return _macro(metrics.recall_score, truth, decided, labels=np.unique(truth.y))
+
+
+def _macro(metric: Callable[..., float], truth: Truth, decided: NDArray[Any], **options: Any) -> float:
+    return float(metric(truth.y, decided, average="macro", sample_weight=truth.weights, zero_division=0, **options))
 
 
 def constant_values(train: Truth, rows: int, metric: str = "") -> Floats:

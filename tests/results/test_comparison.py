@@ -94,3 +94,10 @@ def test_the_best_of_four_equal_models_is_rarely_called_better():
 
 def test_a_real_difference_is_usually_found():
     assert share_called_worse([[0], [0, 1, 2]], tables=30) >= 0.7
+
+
+def test_a_notebook_shows_the_ranking_and_notes_with_names_as_text():
+    other = run(5, 5, 5, 5, trial=3, hyperparameters={"<i>": "<u>"})
+    shown = compare({"<b>": other, "plain": make_record()})._repr_html_()
+    assert shown.index("plain") < shown.index("&lt;b&gt;") < shown.index("&lt;u&gt;") < shown.index("won a sweep")
+    assert not any(tag in shown for tag in ("<b>", "<i>", "<u>"))

@@ -48,3 +48,14 @@ def test_the_threshold_is_the_best_of_all_cuts(seed):
     y = (rng.uniform(size=40) < chance**3).astype(int)
     cut = best_threshold(Truth(BINARY, y), np.column_stack([1 - chance, chance]), "f1")
     assert metrics.f1_score(y, chance >= cut) == max(metrics.f1_score(y, chance >= other) for other in chance)
+
+
+def test_r2_of_a_constant_is_undefined_despite_rounding():
+    truth = Truth(Target(("y",), "regression"), np.full((3, 1), 0.1))
+    assert np.isnan(score(truth, np.zeros((3, 1)))["r2"])
+
+
+def test_a_row_that_weighs_nothing_changes_no_score():
+    target, y = Target(("y",), "multiclass", ("a", "b", "c")), np.array([0, 1, 2])
+    values = np.full((3, 3), 0.1) + 0.7 * np.eye(3)
+    assert score(Truth(target, y, np.array([1.0, 1, 0])), values) == score(Truth(target, y[:2]), values[:2])

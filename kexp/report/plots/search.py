@@ -120,5 +120,6 @@ def width_against_rate(sweep: SweepRecord) -> Plot | None:
             for score in np.unique(np.linspace(low, high, 3))
         ]
         shades[0] = shades[0][0], f"{shorten(sweep.summary['monitor'], 16)} {shades[0][1]}"
-        plot.key([*shades, (star, "winner"), *[(crosses, "cut short")] * bool(len(short))], columns=5)
+        key = [*shades, (star, "winner")]
+        plot.key([*key, (crosses, "cut short")] if len(short) else key, columns=5)
     return plot
