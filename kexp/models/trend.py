@@ -65,4 +65,8 @@ class Trend(Part):
 
 def _ridge(x: Array, y: Array) -> Array:
     """The penalty of a prior in which the standardised columns together explain about half of the target."""
-    return np.linalg.solve(x.T @ x + x.shape[1] * np.eye(x.shape[1]), x.T @ (y - y.mean(axis=0)))
+    (rows, columns), y = x.shape, y - y.mean(axis=0)
+    if columns > rows:
+        # The same slopes from a matrix of rows by rows, since one of columns by columns may not fit in memory.
+        return np.asarray(x.T @ np.linalg.solve(x @ x.T + columns * np.eye(rows), y))
+    return np.linalg.solve(x.T @ x + columns * np.eye(columns), x.T @ y)

@@ -3,9 +3,11 @@ import numpy as np
 import pytest
 from keras_tuner import HyperParameters
 from scipy.special import expit, softmax
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, mean_absolute_error, mean_squared_error
 
 from kexp.models import build
+from kexp.models.trend import _ridge
 from kexp.training.head import read_head
 
 RANDOM = np.random.default_rng(0)
@@ -97,3 +99,9 @@ def test_muon_trains_the_first_hidden_layer_alone(regressor):
     weights = regressor.trainable_weights
     by_muon = [weight.path for weight in weights if not regressor.optimizer._should_use_adamw(weight)]
     assert [path.split("/")[-2:] for path in by_muon] == [["hidden_1", "kernel"]]
+
+
+@pytest.mark.parametrize("shape", [(50, 5), (5, 50_000)])
+def test_a_trends_slopes_are_ridges_however_wide_the_table(shape):
+    x, y = np.random.default_rng(0).normal(size=shape), np.random.default_rng(1).normal(3, size=(shape[0], 2))
+    assert np.allclose(_ridge(x - x.mean(axis=0), y), Ridge(alpha=shape[1]).fit(x, y).coef_.T, atol=1e-12)
