@@ -68,6 +68,8 @@ class Study(Problem):
         train, validation = np.searchsorted(used, fold.train), np.searchsorted(used, fold.validation)
         by_class = self.class_weights(fold)
         weights = None if truth.weights is None else truth.weights.astype("float32")
+        if weights is not None and self.recipe.build is None:
+            weights /= weights[train].mean()  # the built-in model's penalty is sized for rows that weigh about 1
         if by_class is not None:
             weights = np.ones(len(used), dtype="float32") if weights is None else weights
             weights[train] *= by_class[truth.y[train]]

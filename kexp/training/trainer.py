@@ -135,7 +135,8 @@ class Trainer:
 
 
 def _calibrate(model: keras.Model, rows: Rows) -> None:
-    """Let each layer that asks for it set its statistics from this member's training rows."""
+    """Let each layer that asks for it set its statistics from those of this member's training rows that count."""
+    counted = rows.train if rows.weights is None else rows.train[rows.weights[rows.train] > 0]
     for layer in model._flatten_layers():
         if hasattr(layer, "calibrate"):
-            layer.calibrate(rows.x[rows.train], rows.y[rows.train])
+            layer.calibrate(rows.x[counted], rows.y[counted])
