@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 import kexp.models  # noqa: F401  (registers the built-in model's layers)
+from kexp.data.drafts import writing
 from kexp.data.encoding import Encoder, Features
 from kexp.data.reading import read_like
 from kexp.data.table import Column
 from kexp.data.target import Target
 from kexp.errors import InputError
-from kexp.results.folder import FORMAT, read_json, write_json
+from kexp.results import folder as folders
 from kexp.results.predictions import prediction_table
 from kexp.settings import Reading
 from kexp.training.head import Head, outputs_of
@@ -103,11 +104,12 @@ class Predictor:
 
     def save(self, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)  # left by an attempt that was interrupted
-        folder.mkdir()
+        with writing(folder):
+            folder.mkdir()
         for number, network in enumerate(self.networks, start=1):
             save_model(network.model, folder / f"model_{number}.keras")
         description = {
-            "format": FORMAT,
+            "format": folders.FORMAT,
             "target": self.target.to_dict(),
             "threshold": self.threshold,
             "columns": [asdict(column) for column in self.columns],
@@ -117,19 +119,20 @@ class Predictor:
                 for n in self.networks
             ],
         }
-        write_json(folder / DESCRIPTION, description)
+        folders.write_json(folder / DESCRIPTION, description)
 
     @classmethod
     def load(cls, folder: Path) -> "Predictor":
-        stored = read_json(folder / DESCRIPTION)
-        networks = [
-            Network(
-                Encoder.from_dict(network["encoder"]),
-                load_model(folder / f"model_{number}.keras"),
-                Head(**network["head"]),
-                network["class_weights"] and np.array(network["class_weights"]),
-            )
-            for number, network in enumerate(stored["networks"], start=1)
-        ]
-        columns = [Column(**column) for column in stored["columns"]]
-        return cls(networks, Target.from_dict(stored["target"]), stored["threshold"], columns, stored["file_columns"])
+        stored = folders.read_json(folder / DESCRIPTION)
+        with folders.reading(folder / DESCRIPTION):
+            networks = [
+                Network(
+                    Encoder.from_dict(network["encoder"]),
+                    load_model(folder / f"model_{number}.keras"),
+                    Head(**network["head"]),
+                    network["class_weights"] and np.array(network["class_weights"]),
+                )
+                for number, network in enumerate(stored["networks"], start=1)
+            ]
+            target, columns = Target.from_dict(stored["target"]), [Column(**column) for column in stored["columns"]]
+            return cls(networks, target, stored["threshold"], columns, stored["file_columns"])

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from kexp.errors import InputError
 from kexp.report import page, plots
 from kexp.report.progress import Display
+from kexp.report.text import printable
 from kexp.results import comparison
 from kexp.results.comparison import Comparison
-from kexp.results.folder import SUMMARY, claimed_for_run, find_run, write_json
+from kexp.results.folder import SUMMARY, claimed_for_copy, find_run, read_json, write_json
 from kexp.results.intervals import half_widths
 from kexp.results.predictions import columns_for
 from kexp.results.record import Record, read_record, write_tables
@@ -80,14 +82,15 @@ class Run(Record):
 
     def save(self, path: str | Path) -> None:
         """Write the run to a new or empty folder."""
-        with claimed_for_run(Path(path)):
+        with claimed_for_copy(Path(path)):
             self.write_into(Path(path))
 
     def write_into(self, folder: Path) -> None:
         """The summary comes last, so that a folder with one is whole."""
-        write_tables(self, folder)
         self.predictor().save(folder / "model")
-        page.write_report(self, folder)
+        self.summary["sizes"] = write_tables(self, folder)
+        with page.if_possible():
+            page.write_report(self, folder)
         write_json(folder / SUMMARY, self.summary)
 
     def __repr__(self) -> str:
@@ -101,20 +104,22 @@ class Run(Record):
 def load(path: str | Path) -> Run:
     """A saved run, or the winner of a saved sweep. No code from the folder is run."""
     folder = find_run(path).resolve()
-    return Run.of(read_record(folder), cache(partial(_load_predictor, folder / "model")))
+    return Run.of(read_record(folder), cache(partial(_load_predictor, folder, read_json(folder / SUMMARY))))
 
 
-def _load_predictor(folder: Path) -> "Predictor":
+def _load_predictor(folder: Path, summary: dict[str, Any]) -> "Predictor":
+    if read_json(folder / SUMMARY) != summary:
+        raise InputError(f"{folder} has changed since it was loaded, as when a sweep gets a new winner. Load it again.")
     load_keras()
     from kexp.predictor import Predictor
 
-    return Predictor.load(folder)
+    return Predictor.load(folder / "model")
 
 
 def compare(*runs: Run | str | Path) -> Comparison:
     """Rank runs, or run folders, by their CV score, with a paired test of each against the best."""
     named: dict[str, Record] = {}
     for number, run in enumerate(runs, start=1):
-        name = run.summary["task"] if isinstance(run, Run) else str(run)
+        name = run.summary["task"] if isinstance(run, Run) else printable(run)
         named[f"{name} ({number})" if name in named else name] = run if isinstance(run, Run) else load(run)
     return comparison.compare(named)

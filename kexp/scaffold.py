@@ -5,6 +5,7 @@ import math
 import os
 from pathlib import Path
 
+from kexp.data.drafts import replacing, writing
 from kexp.data.sample import load_sample
 from kexp.data.target import describe_target
 from kexp.errors import InputError
@@ -56,16 +57,23 @@ def write_experiment(name: str, data: Path, target: str) -> Path:
     else:
         softmax = f'layers.Dense({found.outputs}, activation="softmax"),'
         head, loss, metric = [softmax], "sparse_categorical_crossentropy", "accuracy"
-    path.parent.mkdir(parents=True, exist_ok=True)
     source = TEMPLATE.format(
-        data=_quoted(Path(os.path.relpath(data.resolve(), path.parent.resolve())).as_posix()),
+        data=_quoted(_seen_from(path.parent.resolve(), data.resolve()).as_posix()),
         target=_quoted(found.names[0]),
         head="\n".join(" " * 12 + line for line in head),
         loss=loss,
         metric=metric,
     )
-    path.write_text(source, encoding="utf-8")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(source.encode(errors="backslashreplace"))
     return path
+
+
+def _seen_from(folder: Path, file: Path) -> Path:
+    """Windows has no relative path from one drive to another."""
+    return Path(os.path.relpath(file, folder)) if file.drive == folder.drive else file
 
 
 def _quoted(text: str) -> str:

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
 from kexp.crossval.fingerprint import changes
+from kexp.data.drafts import replacing
 from kexp.errors import InputError, listed
-from kexp.results.folder import FORMAT, UNFINISHED, read_json, replacing, write_json
+from kexp.results.folder import FORMAT, UNFINISHED, kept_folds, read_json, reading, write_json
 from kexp.training.recorder import Trained
 from kexp.training.trainer import Member
 
@@ -22,21 +24,18 @@ class FoldStore:
 
     @classmethod
     def open(cls, run_folder: Path, identity: Mapping[str, Any]) -> "FoldStore":
-        folder = run_folder / UNFINISHED
-        file = folder / IDENTITY
-        if any(folder.glob("*.npz")) and (changed := changes(read_json(file)["identity"], identity)):
+        if changed := changes(_earlier_identity(run_folder), identity):
             raise InputError(
                 f"{run_folder} holds folds of an unfinished run that differs in {listed(changed)}. "
                 "Repeat that run's command to finish it, or choose another --out."
             )
-        write_json(file, {"format": FORMAT, "identity": identity})
-        return cls(folder)
+        write_json(run_folder / UNFINISHED / IDENTITY, {"format": FORMAT, "identity": identity})
+        return cls(run_folder / UNFINISHED)
 
     @staticmethod
     def planned_epochs(run_folder: Path) -> int | None:
         """The epochs that an earlier attempt's finished folds were given."""
-        folder = run_folder / UNFINISHED
-        return int(read_json(folder / IDENTITY)["identity"]["epochs"]) if any(folder.glob("*.npz")) else None
+        return _earlier_identity(run_folder).get("epochs")
 
     def save(self, member: Member, trained: Trained) -> None:
         arrays = {f"history/{name}": np.array(values) for name, values in trained.history.items()}
@@ -47,14 +46,24 @@ class FoldStore:
             np.savez(file, allow_pickle=False, **arrays)
 
     def load(self, member: Member) -> Trained | None:
-        if not self._file(member).exists():
+        """None for a fold that is missing or damaged, and so has to train again."""
+        try:
+            with self._file(member).open("rb") as file:
+                arrays = dict(np.load(file, allow_pickle=False))
+        except (OSError, EOFError, ValueError, BadZipFile):
             return None
-        with np.load(self._file(member), allow_pickle=False) as arrays:
-            weights = [arrays[name] for name in arrays if name.startswith("weight/")]
-            last, final, *by_epoch = (list(version) for version in zip(*weights, strict=True))
-            history = {name[8:]: arrays[name].tolist() for name in arrays if name.startswith("history/")}
-            kept = dict(zip(arrays["epochs"].tolist(), by_epoch, strict=True))
-            return Trained(history, arrays["rates"].tolist(), kept, last, final)
+        weights = [arrays[name] for name in arrays if name.startswith("weight/")]
+        last, final, *by_epoch = (list(version) for version in zip(*weights, strict=True))
+        history = {name[8:]: arrays[name].tolist() for name in arrays if name.startswith("history/")}
+        kept = dict(zip(arrays["epochs"].tolist(), by_epoch, strict=True))
+        return Trained(history, arrays["rates"].tolist(), kept, last, final)
 
     def _file(self, member: Member) -> Path:
         return self.folder / f"{member.folder}.npz"
+
+
+def _earlier_identity(run_folder: Path) -> dict[str, Any]:
+    """What the kept folds depend on; nothing, if there are none."""
+    file = run_folder / UNFINISHED / IDENTITY
+    with reading(file):
+        return dict(read_json(file)["identity"]) if kept_folds(run_folder) else {}

@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -104,16 +106,22 @@ def _read(path: str | Path) -> pd.DataFrame:
 def _hr_in_data_folder() -> Path | None:
     if not (named := os.environ.get("KEXP_DATA")):
         return None
-    place = Path(named).expanduser()
+    place = Path(os.path.expanduser(named))  # noqa: PTH111  (pathlib's raises with no home)
     if not place.exists():
         raise InputError(f"KEXP_DATA names {place}, which does not exist; expected a folder or {HR_FILE}.")
     return next((file for file in (place, place / HR_FILE) if file.is_file()), None)
 
 
 def _cache_folder() -> Path:
+    """The user's own, or a temporary one where there is no home to write to."""
     import pooch
 
-    return Path(pooch.os_cache("kexp"))
+    with suppress(OSError, RuntimeError):
+        folder = Path(pooch.os_cache("kexp")).expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    return Path(tempfile.gettempdir(), "kexp-cache")
 
 
 def _hr_downloaded() -> Path | None:

@@ -2,16 +2,16 @@
 
 import itertools
 import sys
-import uuid
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from kexp.data.drafts import replacing
 from kexp.errors import InputError
 
 # A spreadsheet runs text that starts like this, and an apostrophe in front stops it. Text that already
@@ -29,17 +29,8 @@ def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> in
         raise InputError(f"cannot write a table to {path}; expected a file name ending in .csv or .parquet.")
     stream = iter([frames] if isinstance(frames, pd.DataFrame) else frames)
     stream = itertools.chain([next(stream, pd.DataFrame())], stream)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        draft.touch()
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Choose another folder.") from error
-    try:
-        rows = _write_parquet(stream, draft) if suffix == ".parquet" else _write_csv(stream, draft, _separator(path))
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    return rows
+    with replacing(path.resolve() if path.is_symlink() else path) as file:
+        return _write_parquet(stream, file) if suffix == ".parquet" else _write_csv(stream, file, _separator(path))
 
 
 def read_written(path: Path, text: Collection[str] = ()) -> pd.DataFrame:
@@ -106,24 +97,20 @@ def _fields(values: pd.Series) -> pa.Array:
 
 
 def print_table(frames: Iterable[pd.DataFrame]) -> None:
-    _stream_csv(frames, sys.stdout, ",")
+    """In UTF-8 like a file, since the console's encoding may lack the letters that tell labels apart."""
+    _write_csv(frames, sys.stdout.buffer, ",")
 
 
-def _write_csv(frames: Iterable[pd.DataFrame], path: Path, separator: str) -> int:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        return _stream_csv(frames, file, separator)
-
-
-def _stream_csv(frames: Iterable[pd.DataFrame], file: TextIO, separator: str) -> int:
+def _write_csv(frames: Iterable[pd.DataFrame], file: IO[bytes], separator: str) -> int:
     rows = 0
     for number, frame in enumerate(frames):
         if number == 0:
-            file.write(separator.join(_text_fields(_strings(frame.columns)).to_pylist()) + "\n")
+            file.write(separator.join(_text_fields(_strings(frame.columns)).to_pylist()).encode() + b"\n")
         for start in range(0, len(frame), _ROWS_AT_ONCE):
             columns = (_fields(values) for _, values in frame.iloc[start : start + _ROWS_AT_ONCE].items())
             lines = _joined(*columns, between=separator).to_pylist()
             # Most readers would skip a blank line, and so lose the row.
-            file.write("\n".join(line or '""' for line in lines) + "\n")
+            file.write("\n".join(line or '""' for line in lines).encode() + b"\n")
         rows += len(frame)
     return rows
 
@@ -140,10 +127,10 @@ def _holds_labels(values: pd.Series) -> bool:
     return values.dtype == object and pd.api.types.infer_dtype(values).startswith(("mixed", "string", "empty"))
 
 
-def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> int:
+def _write_parquet(frames: Iterator[pd.DataFrame], file: IO[bytes]) -> int:
     tables = map(_arrow_table, frames)
     first, rows = next(tables), 0
-    with pa.parquet.ParquetWriter(path, first.schema) as writer:
+    with pa.parquet.ParquetWriter(file, first.schema) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table.cast(first.schema))
             rows += table.num_rows

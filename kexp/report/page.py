@@ -1,17 +1,20 @@
 """The plots and the self-contained page of a run or sweep, and their short forms for notebooks."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from kexp.data.drafts import replacing
 from kexp.report import plots, sweeps, tables, text, wording
 from kexp.report.plots.canvas import Plot
+from kexp.report.progress import Display
 from kexp.results import diagnostics, verdict
-from kexp.results.folder import BEST, replacing
+from kexp.results.folder import BEST
 from kexp.results.record import Record
 from kexp.results.sweep_record import SweepRecord
 
@@ -28,6 +31,16 @@ def write_sweep_report(sweep: SweepRecord, folder: Path) -> None:
     images = _images(_sweep_plots(sweep))
     with_winner = images | {file.stem: file.read_bytes() for file in (folder / BEST).glob("*.png")}
     _write(folder, images, _render("sweep.html", with_winner, sweep=sweep, record=sweep.best))
+
+
+@contextmanager
+def if_possible() -> Iterator[None]:
+    """Plots can be drawn again and training cannot, so whatever stops them must not stop results being saved."""
+    try:
+        yield
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        Display().warn(f"The plots and the page were not written; `kexp report` draws them later.\nCause: {cause}")
 
 
 def run_html(record: Record) -> str:
@@ -69,10 +82,13 @@ def _images(figures: Mapping[str, Plot | None]) -> dict[str, bytes]:
 
 
 def _write(folder: Path, images: Mapping[str, bytes], page: str) -> None:
+    """All or none, so that a disk which they would fill keeps its room for the summary."""
     files = {f"{name}.png": image for name, image in images.items()}
-    for name, content in (files | {PAGE: page.encode(errors="replace")}).items():
-        with replacing(folder / name) as file:
+    with ExitStack() as drafts:
+        for name, content in (files | {PAGE: page.encode(errors="replace")}).items():
+            file = drafts.enter_context(replacing(folder / name))
             file.write(content)
+            file.flush()
 
 
 def _render(template: str, images: Mapping[str, bytes], **subjects: Any) -> str:

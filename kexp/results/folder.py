@@ -5,12 +5,14 @@ import math
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
+from kexp.data.drafts import DRAFTS, draft_of, writing
+from kexp.data.drafts import replacing as replacing
 from kexp.errors import InputError
 
 FORMAT = 1
@@ -21,18 +23,8 @@ SWEEP, JOURNAL, TRIALS, BEST = "sweep.json", "journal.jsonl", "trials.csv", "bes
 LOCK = ".lock"
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
-    try:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+class NewerFormat(InputError):
+    """A file that may be whole, but that only a later kexp can read."""
 
 
 def plain(value: Any) -> Any:
@@ -49,33 +41,61 @@ def plain(value: Any) -> Any:
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    text = json.dumps(plain(content), indent=1, ensure_ascii=False) + "\n"
     with replacing(path) as file:
-        file.write(json.dumps(plain(content), indent=1, ensure_ascii=False).encode() + b"\n")
+        # A file name that the locale cannot decode holds surrogates, which become JSON's own escapes.
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """One of kexp's JSON files, each of which names its format."""
-    try:
+    with reading(path):
         content: dict[str, Any] = json.loads(path.read_bytes())
-        stored = int(content["format"])
-    except (OSError, ValueError, KeyError, TypeError) as problem:
-        raise damaged(path, problem) from None
-    check_format(path, stored)
+        check_format(path, content["format"])
     return content
 
 
 def check_format(path: Path, stored: int) -> None:
     if stored > FORMAT:
-        raise InputError(f"{path} has format {stored}; this kexp reads up to {FORMAT}. Upgrade kexp.")
+        raise NewerFormat(f"{path} has format {stored}; this kexp reads up to {FORMAT}. Upgrade kexp.")
 
 
-def damaged(path: Path, problem: Exception) -> InputError:
-    return InputError(f"{path} is missing or damaged ({problem}). Restore it from a copy, or run again.")
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Whatever is absent from a stored file, or of the wrong type, becomes one error that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as problem:
+        cause = f"no {problem}" if isinstance(problem, KeyError) else getattr(problem, "strerror", None)
+        raise damaged(path, cause or problem) from None
+
+
+def damaged(path: Path, problem: object) -> InputError:
+    return InputError(
+        f"{path} is missing or damaged ({problem}). Restore it from a copy, or run again with another --out."
+    )
+
+
+def sizes_of(folder: Path, tables: Iterable[Path]) -> dict[str, int]:
+    """The `sizes` of a summary. A CSV file that has been cut short shows no sign of it by itself."""
+    return {table.relative_to(folder).as_posix(): table.stat().st_size for table in tables}
+
+
+def check_size(folder: Path, table: Path, summary: Mapping[str, Any]) -> None:
+    """A table may have grown, as when git changes its line ends. The earliest folders list no sizes."""
+    with reading(table):
+        [(name, size)] = sizes_of(folder, [table]).items()
+        if size < (written := summary.get("sizes", {}).get(name, 0)):
+            raise damaged(table, f"{size:,} bytes of {written:,}")
 
 
 def follow_latest(path: Path) -> Path:
-    is_pointer = path.name == LATEST and path.is_file()
-    return path.with_name(path.read_text(encoding="utf-8")) if is_pointer else path
+    if path.name != LATEST or not path.is_file():
+        return path
+    with reading(path):
+        return path.with_name(os.fsdecode(path.read_bytes()).strip())
 
 
 def find_run(path: str | Path) -> Path:
@@ -97,25 +117,35 @@ def locked(folder: Path, marker: str | None) -> Iterator[None]:
     """Sole use of a folder that is empty, or that holds `marker` from an earlier attempt."""
     from filelock import FileLock, Timeout  # imported late, as it would triple the time of `kexp ls`
 
+    with ExitStack() as held:
+        with writing(folder):
+            _check_usable(folder, marker)
+            created = [each for each in (folder, *folder.parents) if not each.exists()]
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                lock = FileLock(folder / LOCK, blocking=False)
+                lock.acquire()
+            except Timeout:
+                busy = f"another kexp is writing to {folder}. Wait for it, or choose another --out."
+                raise InputError(busy) from None
+            held.callback(_tidy, folder, created)
+            held.callback(lock.release)
+            _check_usable(folder, marker)  # again, since the lock's last holder may have just finished
+            for left_by_a_kill in list(folder.rglob(DRAFTS)):
+                left_by_a_kill.unlink()
+        yield
+
+
+def _check_usable(folder: Path, marker: str | None) -> None:
     if (folder / SUMMARY).exists():
         raise InputError(f"{folder} holds a finished run, which is never overwritten. Choose another --out.")
-    created = [each for each in (folder, *folder.parents) if not each.exists()]
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        resumes = marker is not None and (folder / marker).exists()
-        if not resumes and any(not file.name.startswith(".") for file in folder.iterdir()):
-            raise InputError(f"{folder} holds other files; expected a new or empty folder. Choose another --out.")
-        lock = FileLock(folder / LOCK, blocking=False)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another kexp is writing to {folder}. Wait for it, or choose another --out.") from None
-    except OSError as problem:
-        raise InputError(f"cannot write to {folder}: {problem.strerror}. Choose another --out.") from None
-    try:
-        yield
-    finally:
-        lock.release()
-        _tidy(folder, created)
+    resumes = marker is not None and (folder / marker).exists()
+    if not resumes and _visible(folder):
+        raise InputError(f"{folder} holds other files; expected a new or empty folder. Choose another --out.")
+
+
+def _visible(folder: Path) -> set[str]:
+    return {file.name for file in folder.glob("[!.]*")}
 
 
 def _tidy(folder: Path, created: Sequence[Path]) -> None:
@@ -129,19 +159,29 @@ def _tidy(folder: Path, created: Sequence[Path]) -> None:
 
 @contextmanager
 def claimed_for_run(folder: Path) -> Iterator[None]:
-    """A locked run folder, marked unfinished until the block has written its summary."""
+    """A locked folder, marked unfinished until the block has written its summary."""
     with locked(folder, UNFINISHED):
-        (folder / UNFINISHED).mkdir(exist_ok=True)
+        with writing(folder):
+            (folder / UNFINISHED).mkdir(exist_ok=True)
         try:
             yield
         finally:
-            if (folder / SUMMARY).exists() or not _holds_work(folder):
-                shutil.rmtree(folder / UNFINISHED)
+            written = _visible(folder) - {UNFINISHED}
+            if written & {SUMMARY, SWEEP} or not (written or kept_folds(folder)):
+                shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
 
 
-def _holds_work(folder: Path) -> bool:
-    written = {file.name for file in folder.iterdir() if not file.name.startswith(".")} - {UNFINISHED}
-    return bool(written) or any((folder / UNFINISHED).glob("*.npz"))
+@contextmanager
+def claimed_for_copy(folder: Path) -> Iterator[None]:
+    """As for a run, so that a save can be repeated; but a copy may not take the place of trained folds."""
+    with claimed_for_run(folder):
+        if kept_folds(folder):
+            raise InputError(f"{folder} holds the folds of an unfinished run. Save to another folder.")
+        yield
+
+
+def kept_folds(folder: Path) -> list[Path]:
+    return list((folder / UNFINISHED).glob("*.npz"))
 
 
 def new_folder(parent: Path) -> Path:
@@ -151,9 +191,18 @@ def new_folder(parent: Path) -> Path:
 
 def mark_latest(folder: Path) -> None:
     """Point `latest` at the folder: a link, or a file holding its name where links are not allowed."""
-    draft = folder.with_name(f".{LATEST}.{os.getpid()}")
+    folder = folder.resolve()  # it may have been reached through `latest`
+    if folder.name == LATEST:
+        return
+    latest = folder.with_name(LATEST)
+    link = draft_of(latest)
     try:
-        draft.symlink_to(folder.name, target_is_directory=True)
+        link.symlink_to(folder.name, target_is_directory=True)
+        link.replace(latest)
     except OSError:
-        draft.write_text(folder.name, encoding="utf-8")
-    draft.replace(folder.with_name(LATEST))
+        with replacing(latest) as file:
+            link.unlink(missing_ok=True)
+            file.write(os.fsencode(folder.name))
+            file.flush()
+            if latest.is_symlink():
+                latest.unlink()  # Windows renames nothing over a link to a folder

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kexp.errors import InputError
-from kexp.results.folder import JOURNAL, SUMMARY, SWEEP, UNFINISHED, read_json
+from kexp.results.folder import BEST, JOURNAL, SUMMARY, SWEEP, UNFINISHED, NewerFormat, check_size, read_json
 
 UNKNOWN = dict.fromkeys(("task", "created", "metric", "mean", "std")) | {"simulated": False}
 
@@ -13,25 +13,25 @@ UNKNOWN = dict.fromkeys(("task", "created", "metric", "mean", "std")) | {"simula
 def list_runs(root: Path) -> list[dict[str, Any]]:
     """Oldest first: each one's `path`, `status`, `sweep`, and what its summary says of the run or winner.
 
-    The status is `done`, `unfinished` or `damaged`. Links, such as `latest`, are not followed.
+    The status is `done`, `unfinished`, `damaged` or `newer format`. Links, such as `latest`, are not followed.
     """
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file; expected a folder of runs, such as runs.")
     rows = []
     for folder, folders, files in os.walk(root):
-        sweep = SWEEP in files
-        if sweep or SUMMARY in files or UNFINISHED in folders or JOURNAL in files:
-            summary = Path(folder, "best" if sweep else "", SUMMARY)
-            rows.append({"path": folder, "sweep": sweep or JOURNAL in files} | _described(summary))
+        sweep, finished = SWEEP in files or JOURNAL in files, SWEEP in files or SUMMARY in files
+        if sweep or finished or UNFINISHED in folders:
+            described = _described(Path(folder), sweep) if finished else UNKNOWN | {"status": "unfinished"}
+            rows.append({"path": folder, "sweep": sweep} | described)
             folders.clear()
     return sorted(rows, key=lambda row: (row["created"] or "", row["path"]))
 
 
-def _described(path: Path) -> dict[str, Any]:
+def _described(folder: Path, sweep: bool) -> dict[str, Any]:
     try:
-        if not path.exists():
-            return UNKNOWN | {"status": "unfinished"}
-        summary = read_json(path)
+        if sweep:
+            _verified(folder / SWEEP)
+        summary = _verified(folder / BEST / SUMMARY if sweep else folder / SUMMARY)
         score = summary["cv"][summary["metric"]]
         return {
             **{name: str(summary[name]) for name in ("task", "created", "metric")},
@@ -39,5 +39,15 @@ def _described(path: Path) -> dict[str, Any]:
             "simulated": bool(summary["data"]["simulated"]),
             "status": "done",
         }
-    except (OSError, ValueError, LookupError, TypeError):
+    except NewerFormat:
+        return UNKNOWN | {"status": "newer format"}
+    except (ValueError, LookupError, TypeError):
         return UNKNOWN | {"status": "damaged"}
+
+
+def _verified(path: Path) -> dict[str, Any]:
+    """A summary whose tables are all there."""
+    summary = read_json(path)
+    for name in summary.get("sizes", ()):
+        check_size(path.parent, path.parent / name, summary)
+    return summary

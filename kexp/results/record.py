@@ -1,7 +1,8 @@
 """The numbers of a finished run, and the files that hold them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 from kexp.data.target import Target
 from kexp.data.writing import read_written, write_table
 from kexp.results import curves
-from kexp.results.folder import SUMMARY, damaged, read_json
+from kexp.results.folder import SUMMARY, check_size, damaged, read_json, reading, sizes_of
 from kexp.results.predictions import columns_for
 
 
@@ -48,32 +49,39 @@ class Record:
         return pd.DataFrame(rows)
 
 
-def write_tables(record: Record, folder: Path) -> None:
-    for name in ("history", "oof", "test", "importance"):
-        if (table := getattr(record, name)) is not None:
-            write_table(table, folder / f"{name}.csv")
+def write_tables(record: Record, folder: Path) -> dict[str, int]:
+    """Returns the size of each file."""
+    tables = {folder / f"{name}.csv": getattr(record, name) for name in ("history", "oof", "test", "importance")}
+    files = [file for file, table in tables.items() if table is not None]
+    for file in files:
+        write_table(tables[file], file)
+    return sizes_of(folder, files)
 
 
 def read_record(folder: Path) -> Record:
     summary = read_json(folder / SUMMARY)
-    target = Target.from_dict(summary["target"])
+    with reading(folder / SUMMARY):
+        target, folds, tested = Target.from_dict(summary["target"]), summary["folds"], summary["rows"]["test"]
+        epochs, validated = (sum(fold[count] for fold in folds) for count in ("epochs", "n_val"))
     words = any(isinstance(label, str) for label in target.classes)
     labels = (*columns_for("truth", target), *columns_for("prediction", target)) if words else ()
-    folds = summary["folds"]
+    read = partial(read_table_file, folder, summary)
     return Record(
         summary,
-        history=read_table_file(folder / "history.csv", sum(fold["epochs"] for fold in folds)),
-        oof=read_table_file(folder / "oof.csv", sum(fold["n_val"] for fold in folds), labels),
-        test=read_table_file(folder / "test.csv", summary["rows"]["test"], labels) if summary["rows"]["test"] else None,
-        importance=read_table_file(folder / "importance.csv", None, ("column",)),
+        history=read(folder / "history.csv", rows=epochs),
+        oof=read(folder / "oof.csv", labels, rows=validated),
+        test=read(folder / "test.csv", labels, rows=tested) if tested else None,
+        importance=read(folder / "importance.csv", ("column",)),
     )
 
 
-def read_table_file(path: Path, rows: int | None, text: tuple[str, ...] = ()) -> pd.DataFrame:
-    try:
-        table = read_written(path, text)
-    except (OSError, ValueError) as problem:
-        raise damaged(path, problem) from None
+def read_table_file(
+    folder: Path, summary: dict[str, Any], file: Path, text: Collection[str] = (), rows: int | None = None
+) -> pd.DataFrame:
+    """A table of a run or sweep, if it is all there."""
+    check_size(folder, file, summary)
+    with reading(file):
+        table = read_written(file, text)
     if rows not in (None, len(table)):
-        raise damaged(path, ValueError(f"{len(table):,} rows of {rows:,}"))
+        raise damaged(file, f"{len(table):,} rows of {rows:,}")
     return table

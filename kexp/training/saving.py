@@ -1,5 +1,6 @@
 """Models as `.keras` files, which are opened without running any code that they hold."""
 
+import io
 import re
 import tempfile
 import warnings
@@ -7,7 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import keras
+from keras.src.saving import saving_lib
 
+from kexp.data.drafts import replacing, writing
 from kexp.errors import InputError, described
 from kexp.results.folder import damaged
 from kexp.training.programs import stock_config
@@ -21,16 +24,26 @@ ADVICE = (
 
 def save_model(model: keras.Model, path: Path) -> None:
     """A model that Keras cannot describe leaves its weights instead."""
-    with warnings.catch_warnings(action="ignore"):
+    if archive := _archive(model):
+        with replacing(path) as file:
+            file.write(archive)
+    else:
+        with writing(path):
+            model.save_weights(path.with_suffix(".weights.h5"))
+
+
+def _archive(model: keras.Model) -> bytes | None:
+    """Made in memory, since `model.save` reports a full disk as it does a model that it cannot describe."""
+    with warnings.catch_warnings(action="ignore"), io.BytesIO() as file:
         # A custom loss or metric would keep plain Keras from opening the file, and predicting needs neither.
-        compiled, model.compiled = model.compiled, stock_config(model) is not None
+        compiled, model.compiled = model.compiled, model.compiled and stock_config(model) is not None
         if model.compiled and not model.optimizer.built:
             model.optimizer.build(model.trainable_variables)
         try:
-            model.save(path)
+            saving_lib.save_model(model, file)
+            return file.getvalue()
         except (TypeError, ValueError, NotImplementedError):
-            path.unlink(missing_ok=True)
-            model.save_weights(path.with_suffix(".weights.h5"))
+            return None
         finally:
             model.compiled = compiled
 
@@ -54,7 +67,7 @@ def load_model(path: Path) -> keras.Model:
                 f"Keras cannot rebuild a custom class of {path} from its config: {str(error).splitlines()[-1]}\n"
                 "Give that class a get_config, and an __init__ that passes **kwargs on."
             ) from None
-        raise damaged(path, ValueError(described(error))) from None
+        raise damaged(path, described(error)) from None
 
 
 def why_unloadable(model: keras.Model) -> str | None:

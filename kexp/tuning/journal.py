@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeGuard
@@ -10,8 +11,10 @@ from typing import Any, TypeGuard
 import pandas as pd
 
 from kexp.crossval.fingerprint import changes
+from kexp.data.drafts import replacing, writing
+from kexp.data.writing import read_written
 from kexp.errors import InputError, listed
-from kexp.results.folder import FORMAT, JOURNAL, check_format, damaged, plain
+from kexp.results.folder import BEST, FORMAT, JOURNAL, TRIALS, check_format, damaged, plain, reading
 from kexp.tuning.trial import Proposal, Result
 
 OWN_COLUMNS = ("trial", "status", "score", "best_epoch", "epochs", "finished", "seconds", "reason")
@@ -27,20 +30,22 @@ class Journal:
         self.results: dict[int, Result] = {}
         self.proposals, self.clock = 0, 0.0
         self.winner: int | None = None
-        header, *entries = self._read() or [{}]
+        with reading(self._path):
+            earlier, entries = self._read()
+            results = [Result(**entry["result"]) for entry in entries if "result" in entry]
+            worked = any(result.cost is not None for result in results)
+            if len(results) < _trials_listed(folder) or ((folder / BEST).exists() and not worked):
+                raise damaged(self._path, f"it ends after {len(results):,} trials, and the sweep had more")
+            for entry in entries if worked else ():
+                self._remember(entry)
         # A sweep in which nothing ever worked holds nothing to lose, and its builder has probably been mended.
-        if not any(entry.get("result", {}).get("cost") is not None for entry in entries):
-            self._path.unlink(missing_ok=True)
-            self._append({"format": FORMAT, "identity": identity})
-            return
-        check_format(self._path, header["format"])
-        if changed := changes(header["identity"], identity):
+        if not worked:
+            self._begin(identity)
+        elif changed := changes(earlier, identity):
             raise InputError(
                 f"{folder} holds a sweep that differs in {listed(changed)}, so its trials cannot be compared "
                 "with new ones. Put that back to resume, or choose another --out."
             )
-        for entry in entries:
-            self._remember(entry)
 
     def proposed(self, proposal: Proposal) -> None:
         self._record({"proposal": asdict(proposal)})
@@ -91,22 +96,41 @@ class Journal:
         """The trials that ran longest come first, since Hyperband's short ones only audition."""
         return -self.trials[trial].epochs, self.results[trial].cost, trial
 
+    def _begin(self, identity: Mapping[str, Any]) -> None:
+        with replacing(self._path) as file:
+            self._path.with_name(TRIALS).unlink(missing_ok=True)
+            self._end = file.write(_line({"format": FORMAT, "identity": identity}))
+
     def _append(self, entry: Mapping[str, Any]) -> None:
-        with self._path.open("ab") as file:
-            file.write(json.dumps(plain(entry)).encode() + b"\n")
+        """After the last whole line, in place of any that a kill or a full disk cut short."""
+        with writing(self._path), self._path.open("r+b") as file:
+            file.truncate(file.seek(self._end))
+            written = file.write(_line(entry))
             file.flush()
             os.fsync(file.fileno())
+        self._end += written
 
-    def _read(self) -> list[dict[str, Any]]:
-        """The whole lines. One that a kill cut short is dropped from the file."""
-        if not self._path.exists():
-            return []
-        whole, newline, _ = self._path.read_bytes().rpartition(b"\n")
-        os.truncate(self._path, len(whole + newline))
-        try:
-            return [json.loads(line) for line in whole.splitlines()]
-        except ValueError as problem:
-            raise damaged(self._path, problem) from None
+    def _read(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        """What the sweep depends on, and the whole lines that follow that."""
+        content = self._path.read_bytes() if self._path.exists() else b""
+        self._end = content.rfind(b"\n") + 1
+        if not self._end:
+            return {}, []
+        lines = map(json.loads, content[: self._end].splitlines())
+        header = next(lines)
+        check_format(self._path, header["format"])
+        return header["identity"], list(lines)
+
+
+def _line(entry: Mapping[str, Any]) -> bytes:
+    return json.dumps(plain(entry)).encode() + b"\n"
+
+
+def _trials_listed(folder: Path) -> int:
+    """A trial reaches trials.csv after the journal, so a whole journal has at least this many."""
+    with suppress(OSError, ValueError):
+        return len(read_written(folder / TRIALS))
+    return 0
 
 
 def column_for(hyperparameter: str) -> str:

@@ -26,7 +26,7 @@ def test_runs_are_listed_once_each_and_oldest_first(tmp_path):
 def test_a_sweep_is_one_line_with_its_winners_score(tmp_path):
     store(tmp_path / "sweep" / "best")
     store(tmp_path / "sweep" / "an earlier best")
-    (tmp_path / "sweep" / "sweep.json").write_text("{}")
+    (tmp_path / "sweep" / "sweep.json").write_text('{"format": 1}')
     (row,) = list_runs(tmp_path)
     assert (row["path"], row["sweep"], row["status"]) == (str(tmp_path / "sweep"), True, "done")
 
