@@ -10,15 +10,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from kexp.errors import ClusterLost, InputError, TrainingError
+from kexp.data import drafts
+from kexp.errors import ClusterLost, InputError, TrainingError, within_memory
 from kexp.flags import with_flags
 from kexp.results import folder as folders
 from kexp.settings import COMMON, Reading, Search, Settings
+
+if TYPE_CHECKING:
+    from kexp.report.progress import Display
 
 app = typer.Typer(
     help="Cross-validate and tune Keras models on tables.",
@@ -99,6 +103,8 @@ def predict(
 
     if out and out.exists() and table.exists() and out.samefile(table):
         raise InputError(f"-o names the table itself, {table}, which would be lost. Choose another file.")
+    if out and out.name in folders.TABLES and any((out.parent / mark).exists() for mark in folders.MARKS):
+        raise InputError(f"-o names {out}, which is part of a run or sweep and would be lost. Choose another file.")
     loaded = load(run)
     for module in modules or ():
         import_file(module)
@@ -136,8 +142,9 @@ def compare(
 
     comparison = run.compare(*runs)
     _show(terminal.comparison_summary(comparison))
-    plot.parent.mkdir(parents=True, exist_ok=True)
-    with folders.replacing(plot) as file:
+    with drafts.writing(plot):
+        plot.parent.mkdir(parents=True, exist_ok=True)
+    with drafts.replacing(plot) as file:
         file.write(plots.comparison(comparison).png())
     print(f"Curves in {plot}")
 
@@ -185,7 +192,7 @@ def _show(renderable: Any) -> None:
 @contextmanager
 def _destination(out: Path | None, parent: Path) -> Iterator[Path]:
     """`out`, or a new folder that `latest` leads to once it is whole."""
-    folder = out or folders.new_folder(parent)
+    folder = folders.follow_latest(out) if out else folders.new_folder(parent)
     try:
         yield folder
     except (KeyboardInterrupt, ClusterLost) as failure:
@@ -195,22 +202,30 @@ def _destination(out: Path | None, parent: Path) -> Iterator[Path]:
             _fail(130, "interrupted", failure)
         raise
     if folder.resolve().parent == parent.resolve():
-        folders.mark_latest(folder)
+        try:
+            folders.mark_latest(folder)
+        except (InputError, OSError) as problem:  # the run itself is whole
+            _display().warn(str(problem))
+
+
+def _display() -> "Display":
+    from kexp.report.progress import Display
+
+    return Display()
 
 
 def _fail(status: int, label: str, error: BaseException) -> None:
-    from kexp.report.progress import Display
-
-    Display().say("\n".join(filter(None, [str(error), *getattr(error, "__notes__", ())])) or " ", f"{label}: ", "red")
+    _display().say("\n".join(filter(None, [str(error), *getattr(error, "__notes__", ())])) or " ", f"{label}: ", "red")
     raise SystemExit(status)
 
 
 def invoke() -> None:
     try:
-        app()
+        with within_memory():
+            app()
     except InputError as error:
         _fail(2, "error", error)
-    except (TrainingError, OSError, MemoryError) as error:
+    except (TrainingError, OSError) as error:
         _fail(1, "error", error)
 
 

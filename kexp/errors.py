@@ -6,7 +6,8 @@ import re
 import sysconfig
 import textwrap
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -43,6 +44,19 @@ def described(error: BaseException) -> str:
     theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
     place = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
     return f"{type(error).__name__}: {text}{place}"
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """Running out of memory is no fault of the input, whichever step met it and whatever that step called it."""
+    try:
+        yield
+    except Exception as error:
+        for cause in filter(None, (error, error.__cause__)):
+            if isinstance(cause, MemoryError) or re.search("resource_?exhausted", f"{type(cause)}{cause}", re.I):
+                advice = "Use fewer --jobs, a smaller --batch-size or a smaller model."
+                raise TrainingError(f"out of memory ({described(cause)[:200]})\n{advice}") from error
+        raise
 
 
 def is_users(filename: str) -> bool:

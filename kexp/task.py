@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from kexp.crossval.baselines import started_baselines
 from kexp.crossval.problem import Problem, Recipe, pose, target_of
 from kexp.data.sample import load_sample
+from kexp.errors import within_memory
 from kexp.report.progress import Display
 from kexp.results.folder import JOURNAL, claimed_for_run, locked
 from kexp.settings import Search, Settings
@@ -47,6 +48,7 @@ class Task(Settings):
     command: str | None = None
     begun: float | None = None
 
+    @within_memory()
     def cross_validate(self, out: str | Path | None = None, *, verbose: bool = False) -> "Run":
         """Cross-validate, train the final model, and score it once on the test rows.
 
@@ -65,6 +67,7 @@ class Task(Settings):
                 run.write_into(folder)
         return run
 
+    @within_memory()
     def tune(
         self, trials: int | None = None, out: str | Path | None = None, *, verbose: bool = False, **search: Any
     ) -> "Sweep":

@@ -76,7 +76,7 @@ class Crew:
             if trained.halted and trained.epochs < member.epochs:
                 stop = f"after epoch {trained.epochs} of {member.epochs}"
                 self.display.warn(f"The time limit stopped {member.name} {stop}.")
-            if store:
+            elif store:
                 store.save(member, trained)
             done[member.name] = trained
             self.display.fold_done(member.name)

@@ -40,7 +40,8 @@ class FoldStore:
     def save(self, member: Member, trained: Trained) -> None:
         arrays = {f"history/{name}": np.array(values) for name, values in trained.history.items()}
         arrays |= {"rates": np.array(trained.rates), "epochs": np.array(list(trained.weights))}
-        for position, versions in enumerate(zip(trained.last, trained.final, *trained.weights.values(), strict=True)):
+        kept = trained.last, trained.final or trained.last, *trained.weights.values()
+        for position, versions in enumerate(zip(*kept, strict=True)):
             arrays[f"weight/{position}"] = np.stack(versions)
         with replacing(self._file(member)) as file:
             np.savez(file, allow_pickle=False, **arrays)

@@ -11,8 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from kexp.data.drafts import DRAFTS, draft_of, writing
-from kexp.data.drafts import replacing as replacing
+from kexp.data.drafts import DRAFTS, draft_of, replacing, writing
 from kexp.errors import InputError
 
 FORMAT = 1
@@ -21,6 +20,8 @@ LATEST = "latest"
 UNFINISHED = "unfinished"
 SWEEP, JOURNAL, TRIALS, BEST = "sweep.json", "journal.jsonl", "trials.csv", "best"
 LOCK = ".lock"
+MARKS = (SUMMARY, JOURNAL)
+TABLES = ("history.csv", "oof.csv", "test.csv", "importance.csv", TRIALS)
 
 
 class NewerFormat(InputError):

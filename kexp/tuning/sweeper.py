@@ -16,12 +16,10 @@ from kexp.crossval.problem import pose
 from kexp.crossval.runner import cross_validate
 from kexp.crossval.study import Study, plan_study
 from kexp.data.splits import split_rows
-from kexp.data.writing import write_table
 from kexp.errors import InputError, TrainingError
-from kexp.report import page
 from kexp.report.progress import Display
 from kexp.results import scores
-from kexp.results.folder import BEST, FORMAT, SUMMARY, SWEEP, TRIALS, plain, read_json, write_json
+from kexp.results.folder import BEST, FORMAT, SUMMARY, SWEEP, plain, read_json
 from kexp.run import Run, load
 from kexp.settings import Search
 from kexp.sweep import Sweep
@@ -57,9 +55,7 @@ def tune(study: Study, search: Search, pool: Pool, folder: Path, display: Displa
     best = _crown(study, searcher, pool, folder, display)
     summary = plain(_summary(study, search, searcher, winner) | {"nested": nested})
     sweep = Sweep(summary, searcher.table, best, folder)
-    write_table(sweep.trials, folder / TRIALS)
-    page.write_sweep_report(sweep, folder)
-    write_json(folder / SWEEP, summary)
+    sweep.finish()
     return sweep
 
 
@@ -75,8 +71,8 @@ def _winner(searcher: Searcher) -> int:
 def _crown(study: Study, searcher: Searcher, pool: Pool, folder: Path, display: Display) -> Run:
     """The winner as a run in best/. It is the only trial that sees the test rows."""
     trial, best, draft = _winner(searcher), folder / BEST, folder / f".{BEST}"
-    reigning = read_json(best / SUMMARY)["trial"] if (best / SUMMARY).exists() else None
-    if reigning == trial:
+    reigning = read_json(best / SUMMARY) if (best / SUMMARY).exists() else {"trial": "unknown"}
+    if reigning["trial"] == trial and reigning["settings"]["baselines"] >= study.settings.baselines:
         return load(best)
     with started_baselines(study) as baselines:
         study, _ = study.with_settings(time_limit=None).trying(searcher.journal.trials[trial].used, study.monitor)
@@ -86,8 +82,10 @@ def _crown(study: Study, searcher: Searcher, pool: Pool, folder: Path, display: 
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     run.write_into(draft)
-    if reigning is not None:
-        best.rename(folder / f"former_best_trial_{reigning}")
+    if best.exists():
+        former = folder / f"former_best_trial_{reigning['trial']}"
+        shutil.rmtree(former, ignore_errors=True)  # the same trial, crowned once before
+        best.rename(former)
     draft.rename(best)
     return run
 

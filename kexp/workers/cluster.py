@@ -77,6 +77,13 @@ class Cluster:
                 if self.client.status == "running":
                     self.client.run(relay.stop, self.name, on_error="ignore", callback_timeout=PATIENCE)
 
+    def close(self) -> None:
+        """Leave nothing on a cluster whose client lives on."""
+        self.interrupt()
+        for slot in self._slots:
+            slot.release()
+        self.parcel = None
+
     @contextmanager
     def reachable(self) -> Iterator[None]:
         from distributed.client import ClosedClientError, FutureCancelledError
@@ -130,6 +137,10 @@ class _Slot:
 
     def __init__(self, cluster: Cluster, address: str, accelerator: bool) -> None:
         self.address, self._cluster, self._accelerator = address, cluster, accelerator
+        self.release()
+
+    def release(self) -> None:
+        """Dask drops a task's result once its future is dropped."""
         self._process: Any = None
         self._holder: Any = None
         self._held: Any = None
@@ -145,11 +156,7 @@ class _Slot:
 
     def call(self, function: Callable[..., T], *arguments: Any, trains: bool = True) -> T:
         work = cloudpickle.dumps((function, *arguments))
-        try:
-            packed = self._result(self._submit(relay.call, self._holder, work, trains))
-        except WorkerDied:  # a machine that is being shut down may lose the process a moment before the worker
-            packed = self._result(self._submit(relay.call, self._holder, work, trains))
-        result: T = pickle.loads(packed)
+        result: T = pickle.loads(self._result(self._submit(relay.call, self._holder, work, trains)))
         return result
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -181,7 +188,7 @@ def joined(cluster: Any, most: int | None, local: Process, display: "Display") -
             pool.workers()
             yield pool
         finally:
-            pool.interrupt()
+            pool.close()
 
 
 @contextmanager

@@ -61,6 +61,13 @@ class Process:
         self._send()
 
     def call(self, function: Callable[..., T], *arguments: Any, trains: bool = True) -> T:
+        """A process that dies gets a second try, since the cause may lie outside it."""
+        try:
+            return self._attempt(function, arguments, trains)
+        except WorkerDied:
+            return self._attempt(function, arguments, trains)
+
+    def _attempt(self, function: Callable[..., T], arguments: tuple[Any, ...], trains: bool) -> T:
         self._send()
         result: T = self._run(_apply, function, *arguments)
         if trains and self._first_size is None:

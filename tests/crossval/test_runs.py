@@ -156,6 +156,25 @@ def test_rows_of_no_weight_teach_nothing():
     assert "trust" not in set(run.importance.column)
 
 
+def test_the_built_in_model_ignores_rows_of_no_weight_and_the_weights_scale():
+    frame = table(200).assign(trust=np.arange(200) % 2)
+    frame.loc[frame.trust == 0, "amount"] += 1000
+    settings = {"build": None, "weight": "trust", "folds": 2, "test_size": 0}
+    small, large = (
+        task(frame=frame.assign(trust=frame.trust * unit), **settings).cross_validate() for unit in (1, 1024)
+    )
+    assert small.summary["cv"]["rmse"]["mean"] < 0.7
+    assert small.history.equals(large.history)
+
+
+def test_running_out_of_memory_is_no_input_error():
+    def build():
+        np.empty(2**60, "int8")
+
+    with pytest.raises(kexp.TrainingError, match="out of memory"):
+        task(build=build).cross_validate()
+
+
 def test_several_targets_and_several_labels():
     frame = table().assign(
         other=lambda t: np.sin(t.a / 100), warm=lambda t: np.where(t.b + t.amount / 50 > 0, "yes", "no")

@@ -87,6 +87,12 @@ def test_only_the_learning_rate_may_differ_among_kin():
     assert usual not in (kinship(drop=0.2)[0], kinship(bias=0.5)[0])
 
 
+def test_a_stacked_run_keeps_its_folds(shapes, tmp_path):
+    run = task(epochs=3, folds=2, repeats=2, final="ensemble").cross_validate(tmp_path)
+    assert shapes == [(4, 1)]
+    assert run.history.groupby(["repeat", "fold"]).size().tolist() == [3] * 4
+
+
 def test_a_stacked_sweep_equals_one_trained_fold_by_fold(shapes, monkeypatch):
     def build(hp):
         return builder(hidden=hp.Choice("width", [3, 5]), rate=hp.Choice("rate", [0.03, 0.01, 1e30]))()

@@ -86,7 +86,7 @@ def open_cells(source: Source, reading: Reading, wanted: Collection[str], new_ro
 def fingerprint(source: Source) -> str:
     """SHA-256 of a file's bytes, or of a DataFrame's names and values."""
     if not isinstance(source, pd.DataFrame):
-        with Path(source).expanduser().open("rb") as stream:
+        with _expanded(source).open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     digest = hashlib.sha256(json.dumps([str(name) for name in source.columns]).encode())
     for _, values in source.items():
@@ -114,7 +114,7 @@ def _frame_cells(frame: pd.DataFrame, wanted: Collection[str]) -> Cells:
 
 
 def _file_cells(name: str, reading: Reading, wanted: Collection[str], new_rows: bool) -> Cells:
-    path = Path(name).expanduser()
+    path = _expanded(name)
     try:
         if not path.is_file():
             found = "is not a file" if path.exists() else "does not exist"
@@ -196,3 +196,7 @@ def _parquet_cells(path: Path, origin: Origin) -> Cells:
                 yield chunk
 
     return Cells(origin, header, len(header), chunks, lambda: rows)
+
+
+def _expanded(name: str | Path) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111  (pathlib's raises on a name like ~$book.xlsx)
