@@ -47,6 +47,7 @@ class Case:
         y = (flat @ rng.normal(size=(flat.shape[1], self.classes)) + rng.normal(size=(self.rows, self.classes))).argmax(
             1
         )
+        y[: self.classes * 5] = np.arange(self.classes * 5) % self.classes  # so that no class is missing
         return (np.clip(x * 800 + 2500, 0, 4999).round() if self.hidden is embedded else x), y
 
     def build(self) -> keras.Model:
@@ -83,7 +84,7 @@ CASES = {
 def main(scratch: Path, peers_python: Path, names: Sequence[str] = tuple(CASES)) -> None:
     _compared(CASES["60 rows, 3 epochs"])  # pays for both sides' imports
     header = ["Case", "Engine", "A step on one core", "Training", "× `fit`", "Whole call", "× `fit`"]
-    print_table("Shapes", header, [[name, *_compared(CASES[name])] for name in names])
+    print_table("Shapes", header, ([name, *_compared(CASES[name])] for name in names))
 
 
 def _compared(case: Case) -> list[str]:

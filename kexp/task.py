@@ -62,6 +62,8 @@ class Task(Settings):
                 from kexp.crossval.folds import Crew
                 from kexp.crossval.runner import cross_validate
 
+                if cluster:
+                    cluster.hold(study)
                 run = cross_validate(Crew(study, display, cluster), baselines, begun, folder)
             if folder:
                 run.write_into(folder)

@@ -33,6 +33,7 @@ WEIGHTS_BUDGET = 256 * 2**20
 class Crew:
     """Threads that train members of one study, report their epochs, and all stop when one fails.
 
+    A `cluster` already holds the study.
     Under a time limit each fold gets the same `fold_seconds`, so that the first cannot starve the last.
     """
 
@@ -60,7 +61,8 @@ class Crew:
 
     def train(self, member: Member, fold: Fold, seconds: float = np.inf) -> Trained:
         if self.cluster:
-            return self.cluster.call(_train_remotely, member, fold, seconds)
+            decided = {name: getattr(self.study.trainer, name) for name in ("head", "engine", "large")}
+            return self.cluster.call(_train_remotely, decided, member, fold, seconds)
         return self.study.trainer.train(member, self.study.encode(fold), self._watcher(member, seconds))
 
     def train_folds(self, store: FoldStore | None) -> list[Trained]:
@@ -117,7 +119,9 @@ class Crew:
         return watch
 
 
-def _train_remotely(study: Study, member: Member, fold: Fold, seconds: float) -> Trained:
+def _train_remotely(study: Study, decided: dict[str, Any], member: Member, fold: Fold, seconds: float) -> Trained:
+    """The worker may hold a sweep's study, so what was `decided` for this member's model comes with it."""
+    study = replace(study, trainer=replace(study.trainer, **decided))
     return study.trainer.train(member, study.encode(fold), _after(seconds))
 
 

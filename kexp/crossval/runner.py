@@ -40,8 +40,6 @@ def cross_validate(crew: Crew, pending: Sequence[Pending], begun: float, folder:
     if limit := crew.study.settings.time_limit:
         crew = crew_until(crew, begun + limit, FoldStore.planned_epochs(folder) if folder else None)
     study, folds, display = crew.study, crew.study.split.folds, crew.display
-    if crew.cluster:
-        crew.cluster.hold(study)
     store = FoldStore.open(folder, identity(study)) if folder else None
     training = time.monotonic()
     with display.training(len(folds), study.epochs, study.monitor.name):

@@ -73,6 +73,9 @@ class Builder:
     def for_steps(self, steps: int) -> "Builder":
         return replace(self, shape=replace(self.shape, steps=steps))
 
+    def asks_for(self, name: str) -> bool:
+        return name in self._arguments(self._callable(), hp=None)
+
     def _declare(self, values: Values) -> Built:
         hp = holding(values)
         call = self._callable()

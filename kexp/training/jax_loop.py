@@ -162,19 +162,18 @@ def _bytes_made(jaxpr: Any) -> int:
     return sum(value.size * value.dtype.itemsize for value in values) + sum(map(_bytes_made, inner))
 
 
+def has_accelerator() -> bool:
+    return bool(jax.default_backend() != "cpu")
+
+
 def stack_memory() -> int:
-    """The accelerator's bytes, or 0 on the CPU, where stacking gains nothing."""
-    device = jax.local_devices()[0]
-    return 0 if device.platform == "cpu" else int((device.memory_stats() or {}).get("bytes_limit", 0))
+    """The accelerator's bytes, or 0 on the CPU, where folds are better off with a core each."""
+    return int((jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)) if has_accelerator() else 0
 
 
-def uses_accelerator(large: bool) -> bool:
-    """Whatever a model's size, since small ones are stacked."""
-    return stack_memory() > 0
-
-
-def placed(large: bool) -> AbstractContextManager[None]:
-    return nullcontext()
+def on_cpu() -> AbstractContextManager[Any]:
+    allowed = "cpu" in (jax.config.jax_platforms or "cpu")
+    return jax.default_device(jax.devices("cpu")[0]) if allowed else nullcontext()
 
 
 def backend_seeded(seed: int) -> AbstractContextManager[None]:

@@ -1,7 +1,7 @@
 """Many models of one architecture, trained on an accelerator as one program."""
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from kexp.errors import TrainingError
 from kexp.training.backend import loop
-from kexp.training.builder import Built
+from kexp.training.builder import Builder, Built
 from kexp.training.callbacks import has_settable_rate
 from kexp.training.programs import config_key
 from kexp.training.recorder import Recorder, Trained, Watcher
@@ -28,6 +28,14 @@ Ending = Trained | TrainingError
 
 
 @dataclass(frozen=True)
+class Kin:
+    """Models with the same `key` differ in their learning `rate` alone."""
+
+    key: str
+    rate: float
+
+
+@dataclass(frozen=True)
 class _Fold:
     member: Member
     rows: Rows
@@ -35,14 +43,15 @@ class _Fold:
     program: Any
 
 
-def kinship(built: Built) -> tuple[Hashable, Rate]:
-    """A key that is equal for models which provably differ in their learning rate alone, and that rate."""
+def kinship(builder: Builder, built: Built) -> Kin | None:
+    """None where it cannot be proved. `built` was not told its steps, from which a builder may work out the rate."""
     model, config = built.model, config_key(built.model, built.hyperparameters)
-    if config is None or not has_settable_rate(model):
-        return object(), None
-    # A builder can set weights, which no config shows.
-    weights = hashlib.sha256(b"".join(variable.numpy().tobytes() for variable in model.variables)).digest()
-    return (config, weights, built.batch_size), float(model.optimizer.learning_rate.numpy())
+    if config is None or not has_settable_rate(model) or builder.asks_for("steps"):
+        return None
+    digest = hashlib.sha256(f"{config}{built.batch_size}".encode())
+    for variable in model.variables:  # a builder can set weights, which no config shows
+        digest.update(variable.numpy().tobytes())
+    return Kin(digest.hexdigest(), float(model.optimizer.learning_rate.numpy()))
 
 
 def train_stacked(

@@ -8,7 +8,7 @@ import hashlib
 import random
 import re
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import keras
@@ -137,13 +137,12 @@ def stack_memory() -> int:
     return 0
 
 
-def uses_accelerator(large: bool) -> bool:
-    return large and bool(tf.config.get_visible_devices("GPU"))
+def has_accelerator() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
 
 
-def placed(large: bool) -> AbstractContextManager[None]:
-    """A small model stays on the CPU, which finishes its step before a GPU has been told of it."""
-    return nullcontext() if large else tf.device("/CPU:0")
+def on_cpu() -> Any:
+    return tf.device("/CPU:0")
 
 
 def try_test_step(model: keras.Model, batch: tuple[Array, ...]) -> None:

@@ -3,7 +3,6 @@
 import heapq
 import threading
 import time
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +24,7 @@ from kexp.tuning.agenda import Agenda
 from kexp.tuning.journal import Journal
 from kexp.tuning.oracle import Oracle
 from kexp.tuning.pruning import MOST_LEADERS, Leaders
-from kexp.tuning.trial import Ended, Proposal, Result, run_trials, stacks_trials
+from kexp.tuning.trial import Ended, Family, Result, run_family, stacks_trials
 from kexp.workers.pool import Pool, Worker, WorkerDied, WorkerLost
 
 USUAL_TRIALS = 40
@@ -77,7 +76,7 @@ class Searcher:
         busy: dict[Worker, Future[None]] = {}
         with self._display.bar(1.0), ThreadPoolExecutor(MOST_WORKERS) as threads:
             try:
-                while (busy or self._agenda.has_more) and not self._stopped and not self._out_of_time():
+                while (busy or self._agenda.has_more) and not self._hopeless() and not self._out_of_time():
                     idle = [worker for worker in pool.workers() if worker not in busy and self._agenda.has_more]
                     busy |= {worker: threads.submit(self._work, pool, worker) for worker in idle}
                     time.sleep(TICK)
@@ -99,41 +98,42 @@ class Searcher:
         worker.ready()
         stacks = worker.call(stacks_trials, trains=False)
         ahead = AHEAD_OF_STACKS if stacks else min(AHEAD_PER_WORKER * len(pool.workers()), MOST_AHEAD)
-        while not self._stopped and self._agenda.has_more:
+        while self._agenda.has_more and not self._hopeless():
             worker.ready()
             with self._turn:
                 if self._stopped:
                     return
-                self._agenda.fill(pool.nearby(worker), max(ahead, 1))
-                proposals = self._agenda.take(worker, stacks)
+                family = self._agenda.take(worker, pool.nearby(worker), max(ahead, 1), stacks)
                 # The first trial is the builder's defaults, against which the gain is measured.
-                leaders = None if not proposals or proposals[0].trial == 1 else self._leaders()
-            if not proposals:
+                leaders = None if not family or family[0][0].trial == 1 else self._leaders()
+            if not family:
                 time.sleep(TICK)
                 continue
             try:
-                endings = _attempt(worker, proposals, leaders)
+                endings = _attempt(worker, family, leaders)
             except WorkerLost:
                 with self._turn:
-                    self._agenda.put_back(proposals)
+                    self._agenda.put_back(family)
                 raise
-            # A stack's failures must not stop the sweep before its successes are known.
+            # A stack's failures must not make the sweep look hopeless before its successes are known.
             for ended in sorted(endings, key=lambda ended: ended.result.status == "failed"):
                 self._end(ended)
 
     def _end(self, ended: Ended) -> None:
         proposal, result, trial = ended.proposal, ended.result, ended.proposal.trial or 0
-        if ended.history is not None and not self._stopped:
+        if self._stopped and result.status == "failed":  # perhaps of whatever stopped the sweep
+            return
+        if ended.history is not None:
             history_file(self._folder, trial).parent.mkdir(exist_ok=True)
             write_table(ended.history, history_file(self._folder, trial))
         with self._turn:
-            if self._stopped:
-                return
             (self._folder / SWEEP).unlink(missing_ok=True)  # it describes the sweep as it last finished
             self._agenda.end(proposal, replace(result, finished=self.clock))
             self._display.trial(trial, result.status, self._score(result), proposal.used, result.reason)
-            if self.journal.winner is None and len(self.journal.results) >= self._patience:
-                self._stopped = True
+
+    def _hopeless(self) -> bool:
+        """By the first trials, not the first to end: failing is quicker than training."""
+        return self.journal.winner is None and all(t + 1 in self.journal.results for t in range(self._patience))
 
     def _write_table(self) -> None:
         if self._tabled < len(self.journal.results):
@@ -165,10 +165,11 @@ class Searcher:
         self._display.show(max(len(results) / self._most, self.clock / self._limit), f"{len(results)} trials{best}")
 
 
-def _attempt(worker: Worker, proposals: Sequence[Proposal], leaders: Leaders | None) -> list[Ended]:
-    failed = [Ended(proposal, Result("failed", reason=proposal.failed)) for proposal in proposals if proposal.failed]
-    sound = [proposal for proposal in proposals if not proposal.failed]
-    try:
-        return failed + (worker.call(run_trials, sound, leaders) if sound else [])
-    except WorkerDied as death:
-        return failed + [Ended(proposal, Result("failed", reason=str(death))) for proposal in sound]
+def _attempt(worker: Worker, family: Family, leaders: Leaders | None) -> list[Ended]:
+    reason = family[0][0].failed
+    if reason is None:
+        try:
+            return worker.call(run_family, family, leaders)
+        except WorkerDied as death:
+            reason = str(death)
+    return [Ended(proposal, Result("failed", reason=reason)) for proposal, _ in family]

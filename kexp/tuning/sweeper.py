@@ -74,10 +74,11 @@ def _crown(study: Study, searcher: Searcher, pool: Pool, folder: Path, display: 
     reigning = read_json(best / SUMMARY) if (best / SUMMARY).exists() else {"trial": "unknown"}
     if reigning["trial"] == trial and reigning["settings"]["baselines"] >= study.settings.baselines:
         return load(best)
+    if cluster := pool if isinstance(pool, Cluster) else None:
+        cluster.hold(study)
     with started_baselines(study) as baselines:
         study, _ = study.with_settings(time_limit=None).trying(searcher.journal.trials[trial].used, study.monitor)
-        crew = Crew(study, display, pool if isinstance(pool, Cluster) else None)
-        run = cross_validate(crew, baselines, time.monotonic())
+        run = cross_validate(Crew(study, display, cluster), baselines, time.monotonic())
     run.summary["trial"] = trial
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()

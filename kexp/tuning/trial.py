@@ -1,7 +1,8 @@
 """Trials, as a worker runs them."""
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from kexp.results import curves
 from kexp.results.curves import Floats
 from kexp.training.hyperparameters import Values, space_of
 from kexp.training.recorder import History
-from kexp.training.stacks import Rate, kinship, train_stacked
+from kexp.training.stacks import Kin, Rate, kinship, train_stacked
 from kexp.tuning.pruning import Leaders, cost_of
 from kexp.workers.threads import check_interrupt
 
@@ -64,14 +65,15 @@ class Ended:
 Family = list[tuple[Proposal, Rate]]
 
 
-def declare(study: Study, proposal: Proposal) -> Proposal:
-    """Call the builder, to learn which hyperparameters it uses for these values."""
-    fixed = study.settings.hyperparameters
+def declare(study: Study, proposal: Proposal, stacks: bool) -> tuple[Proposal, Kin | None]:
+    """Call the builder, to learn which hyperparameters it uses for these values, and what they may stack with."""
+    fixed, builder = study.settings.hyperparameters, study.trainer.builder
     try:
-        built = study.trainer.builder.build({**proposal.values, **fixed}, seed=0, weights=False)
+        built = builder.build({**proposal.values, **fixed}, seed=0, weights=False)
     except InputError as error:
-        return replace(proposal, failed=str(error))
-    return replace(proposal, used={**fixed, **built.hyperparameters}, space=space_of(built.hp, fixed))
+        return replace(proposal, failed=str(error)), None
+    declared = replace(proposal, used={**fixed, **built.hyperparameters}, space=space_of(built.hp, fixed))
+    return declared, kinship(builder, built) if stacks else None
 
 
 def stacks_trials(study: Study) -> bool:
@@ -79,25 +81,7 @@ def stacks_trials(study: Study) -> bool:
     return study.trainer.stacks
 
 
-def run_trials(study: Study, proposals: Sequence[Proposal], leaders: Leaders | None) -> list[Ended]:
-    """Where models stack, the trials that differ in their learning rate alone are trained together."""
-    return [ended for family in _families(study, proposals) for ended in _run_family(study, family, leaders)]
-
-
-def _families(study: Study, proposals: Sequence[Proposal]) -> list[Family]:
-    if not study.trainer.stacks or len(proposals) == 1:
-        return [[(proposal, None)] for proposal in proposals]
-    families: dict[Hashable, Family] = {}
-    for proposal in proposals:
-        try:
-            key, rate = kinship(study.trainer.builder.build(proposal.used, seed=0, weights=False))
-        except InputError:  # it will fail again by itself, and be recorded then
-            key, rate = object(), None
-        families.setdefault((key, proposal.epochs), []).append((proposal, rate))
-    return list(families.values())
-
-
-def _run_family(study: Study, family: Family, leaders: Leaders | None) -> list[Ended]:
+def run_family(study: Study, family: Family, leaders: Leaders | None) -> list[Ended]:
     begun, first = time.monotonic(), family[0][0]
     histories: list[list[History]] = [[] for _ in family]
     try:
@@ -107,7 +91,9 @@ def _run_family(study: Study, family: Family, leaders: Leaders | None) -> list[E
         elif len(family) == 1:
             results = [_train_folds(tried, Path(f"trial_{first.trial}"), leaders, histories[0])]
         else:
-            return [ended for each in family for ended in _run_family(study, [each], leaders)]
+            return [ended for each in family for ended in run_family(study, [each], leaders)]
+    except CancelledError:
+        raise
     except (Exception, SystemExit) as error:
         results = [_failure(error)] * len(family)
     seconds = time.monotonic() - begun

@@ -6,7 +6,7 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ import cloudpickle
 
 from kexp.errors import ClusterLost, InputError, is_users
 from kexp.workers import relay
-from kexp.workers.connection import PATIENCE, check_scheduler, connected, misfits
+from kexp.workers.connection import PATIENCE, check_scheduler, connected, interviews
 from kexp.workers.pool import Parcel, T, Worker, WorkerDied, WorkerLost
 from kexp.workers.processes import Process
 
@@ -36,16 +36,20 @@ class Cluster:
         self._most, self._local, self._display = most, local, display
         self._slots: list[_Slot] = []
         self._busy: set[_Slot] = set()
-        self._known: set[str] = set()
+        self._known: dict[str, Hashable] = {}
         self._lock, self._called = threading.RLock(), -ROLL_CALL
-        self._had_workers, self._waiting = False, False
+        self._study: Any = None
+        self.under_way = self._waiting = False
 
     def hold(self, study: Any) -> None:
+        self.interrupted = threading.Event()
+        if study is self._study:
+            return
         with _own_modules_by_value():
             self._local.parcel = parcel = Parcel.of(study)
         with self.reachable(), warnings.catch_warnings(action="ignore"):  # of a large task, which this one has to be
-            self.parcel = parcel.backend, self.client.submit(bytes, parcel.content, key=f"study-{uuid.uuid4().hex}")
-        self.interrupted = threading.Event()
+            sent = self.client.submit(bytes, parcel.content, key=f"study-{uuid.uuid4().hex}")
+        self._study, self.parcel = study, (parcel.backend, sent)
 
     def workers(self) -> Sequence["_Slot"]:
         with self._lock, self.reachable():
@@ -104,39 +108,46 @@ class Cluster:
             time.sleep(0.05)
         raise CancelledError
 
+    def leave_out(self, address: str, problem: str) -> None:
+        """A misfit is an error at the start. One that joins work under way gets a warning."""
+        with self._lock:
+            if not self.under_way:
+                raise InputError(problem)
+            self._slots = [slot for slot in self._slots if slot.address != address]
+            self._display.say(f"left out: {problem}", "warning: ", "yellow")
+
     def _call_the_roll(self) -> None:
         threads = self.client.nthreads()
-        self._known &= set(threads)
+        self._known = {address: machine for address, machine in self._known.items() if address in threads}
         self._slots = [slot for slot in self._slots if slot.address in threads]
-        if newcomers := self._admitted([address for address in threads if address not in self._known]):
-            # Spread over the machines, in case not all are used. A GPU goes only to a worker of one thread.
-            turns = sorted((turn, address) for address in newcomers for turn in range(threads[address]))
-            self._slots += [_Slot(self, address, accelerator=threads[address] == 1) for _, address in turns]
+        self._admit({address: count for address, count in threads.items() if address not in self._known})
         for slot in self._slots[: self._most]:
             slot.start()
         if not self._slots and not self._waiting:
             self._display.say(f"Waiting for a worker to join {self.address}.", "note: ", "dim")
         self._waiting = not self._slots
 
-    def _admitted(self, addresses: Sequence[str]) -> list[str]:
-        """A misfit is an error at the start. One that joins work under way is left out."""
-        problems = misfits(self.client, addresses) if addresses else {}
-        for problem in filter(None, problems.values()):
-            if not self._had_workers:
-                raise InputError(problem)
-            self._display.say(f"left out: {problem}", "warning: ", "yellow")
-        if problems and not self._had_workers:
+    def _admit(self, threads: Mapping[str, int]) -> None:
+        turns: list[tuple[int, _Slot]] = []
+        for address, (problem, gpus) in interviews(self.client, list(threads)).items():
+            # A GPU goes to one worker, and only to a worker of one thread.
+            taken = {self._known[slot.address] for _, slot in (*enumerate(self._slots), *turns) if slot.accelerator}
+            self._known[address], accelerator = gpus, threads[address] == 1 and gpus not in taken
+            if problem:
+                self.leave_out(address, problem)
+            else:
+                turns += [(turn, _Slot(self, address, accelerator)) for turn in range(threads[address])]
+        if turns and not self.under_way:
             check_scheduler(self.client)
-            self._had_workers = True
-        self._known |= set(problems)
-        return [address for address, problem in problems.items() if problem is None]
+        # Spread over the machines, in case not all are used.
+        self._slots += [slot for _, slot in sorted(turns, key=lambda pair: pair[0])]
 
 
 class _Slot:
     """One thread of a Dask worker. Its tasks are pinned there, beside the programs that it has compiled."""
 
     def __init__(self, cluster: Cluster, address: str, accelerator: bool) -> None:
-        self.address, self._cluster, self._accelerator = address, cluster, accelerator
+        self.address, self._cluster, self.accelerator = address, cluster, accelerator
         self.release()
 
     def release(self) -> None:
@@ -147,12 +158,17 @@ class _Slot:
 
     def start(self) -> None:
         if self._process is None:
-            self._process = self._submit(relay.start, self._cluster.name, self._accelerator)
+            self._process = self._submit(relay.start, self._cluster.name, self.accelerator)
 
     def ready(self) -> None:
         if self._held is not (parcel := self._cluster.parcel):
             self._holder, self._held = self._submit(relay.hold, self._process, *parcel), parcel
-            self._result(self._submit(bool, self._holder))
+            try:
+                self._result(self._submit(bool, self._holder))
+            except InputError as problem:
+                self._cluster.leave_out(self.address, f"on the Dask worker {self.address}, {problem}")
+                raise WorkerLost from None
+            self._cluster.under_way = True
 
     def call(self, function: Callable[..., T], *arguments: Any, trains: bool = True) -> T:
         work = cloudpickle.dumps((function, *arguments))
@@ -167,10 +183,12 @@ class _Slot:
         from distributed import KilledWorker
 
         cluster, interrupted, error = self._cluster, self._cluster.interrupted, None
+        seconds_to_fetch = PATIENCE / 2
         while error is None and not interrupted.is_set():
             with cluster.reachable(), suppress(TimeoutError):
                 if (error := future.exception(timeout=ROLL_CALL)) is None:
-                    return future.result(timeout=ROLL_CALL)
+                    seconds_to_fetch *= 2  # a large result over a slow line may need another try
+                    return future.result(timeout=seconds_to_fetch)
             if isinstance(error, KilledWorker):
                 error = WorkerDied(f"the Dask worker {self.address} died, as when out of memory")
                 time.sleep(ROLL_CALL)

@@ -1,9 +1,12 @@
 """Reaching a Dask scheduler, and checking that its workers run what this process does."""
 
 import logging
+import os
 import platform
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -55,18 +58,30 @@ def _without_dask_logs() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def misfits(client: Any, addresses: Sequence[str]) -> dict[str, str | None]:
-    """What is wrong with each worker, if anything. One that does not answer is left out.
+def interviews(client: Any, addresses: Sequence[str]) -> dict[str, tuple[str | None, Hashable]]:
+    """What is wrong with each worker, if anything, and which GPUs of which machine it sees."""
+    with ThreadPoolExecutor(16) as threads:
+        answers = dict(zip(addresses, threads.map(partial(_interview, client), addresses), strict=True))
+    present = client.nthreads() if answers else ()  # one may have left meanwhile
+    return {address: answer for address, answer in answers.items() if address in present}
 
-    It is asked through the standard library alone, which is all that it is sure to have.
-    """
-    problems: dict[str, str | None] = {}
-    questions = [(name, version(name), (version, name)) for name in PACKAGES]
-    for name, ours, question in [("Python", platform.python_version(), (platform.python_version,)), *questions]:
-        for address, theirs in client.run(*question, workers=addresses, on_error="return").items():
-            if not isinstance(theirs, OSError):
-                problems[address] = problems.get(address) or _mismatch(f"the Dask worker {address}", name, ours, theirs)
-    return problems
+
+def _interview(client: Any, address: str) -> tuple[str | None, Hashable]:
+    """A worker is asked through the standard library alone, which is all that it is sure to have."""
+
+    def ask(*question: Any) -> Any:
+        answer = client.run(*question, workers=[address], on_error="return", callback_timeout=2 * PATIENCE)[address]
+        if isinstance(answer, OSError):
+            raise answer
+        return answer
+
+    who = f"the Dask worker {address}"
+    try:
+        problems = [_mismatch(who, "Python", platform.python_version(), ask(platform.python_version))]
+        problems += [_mismatch(who, name, version(name), ask(version, name)) for name in PACKAGES]
+        return next(filter(None, problems), None), (ask(platform.node), ask(os.getenv, "CUDA_VISIBLE_DEVICES"))
+    except OSError:
+        return f"{who} does not answer. Check that the scheduler can reach that address, or stop the worker.", None
 
 
 def check_scheduler(client: Any) -> None:

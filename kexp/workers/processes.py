@@ -1,6 +1,7 @@
 """Worker processes. Each is an executor of its own, so a trial that kills one harms no other."""
 
 import contextlib
+import logging
 import math
 import os
 import re
@@ -145,6 +146,8 @@ def started_processes(count: int, spare: bool = False) -> Iterator[Processes]:
 def _begin(driver: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver decides what Ctrl-C ends
     threading.Thread(target=_die_with, args=(psutil.Process(driver),), daemon=True).start()
+    if os.environ.get("JAX_PLATFORMS") == "cpu":  # JAX's CUDA plugin would report the hidden GPU as a failure
+        logging.getLogger("jax._src.xla_bridge").setLevel(logging.CRITICAL)
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf  # its own restarts would lose the study
 
 

@@ -79,12 +79,13 @@ def test_only_the_learning_rate_may_differ_among_kin():
         network.layers[0].bias.assign(np.full(6, hp.Float("bias", 0, 1)))
         return network
 
-    def kinship(**values):
-        return stacks.kinship(trainer(build).builder.build(values, seed=0, weights=False))
+    def kinship(build=build, **values):
+        builder = trainer(build).builder
+        return stacks.kinship(builder, builder.build(values, seed=0, weights=False))
 
-    usual, _ = kinship()
-    assert kinship(rate=0.5) == (usual, 0.5)
-    assert usual not in (kinship(drop=0.2)[0], kinship(bias=0.5)[0])
+    assert kinship(rate=0.5) == stacks.Kin(kinship().key, 0.5)
+    assert kinship().key not in (kinship(drop=0.2).key, kinship(bias=0.5).key)
+    assert kinship(lambda steps: model(optimizers.Adam(1 / steps))) is None
 
 
 def test_a_stacked_run_keeps_its_folds(shapes, tmp_path):

@@ -98,6 +98,19 @@ def test_a_builder_that_always_fails_stops_the_sweep_with_its_error():
         task(build=build, jobs=1).tune(100)
 
 
+def test_quick_failures_do_not_end_a_sweep_whose_first_trial_is_still_training(tmp_path):
+    def build(hp, steps):
+        if hp.Float("x", 0, 1, default=0):
+            raise ValueError("no such model")
+        if steps > 1 and os.getpid() != driver:
+            wait_for(lambda: (tmp_path / "journal.jsonl").read_text().count('"result"') >= 9)
+        return builder()()
+
+    driver = os.getpid()
+    sweep = task(build=build, jobs=2, epochs=2).tune(10, tmp_path)
+    assert sweep.trials.status.tolist() == ["done"] + ["failed"] * 9
+
+
 def test_pruning_a_swept_batch_size_and_a_nested_score_on_pure_noise():
     def build(hp):
         hp.Choice("batch_size", [64, 16])
