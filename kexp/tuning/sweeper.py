@@ -71,7 +71,7 @@ def _winner(searcher: Searcher) -> int:
 def _crown(study: Study, searcher: Searcher, pool: Pool, folder: Path, display: Display) -> Run:
     """The winner as a run in best/. It is the only trial that sees the test rows."""
     trial, best, draft = _winner(searcher), folder / BEST, folder / f".{BEST}"
-    reigning = read_json(best / SUMMARY) if (best / SUMMARY).exists() else {"trial": "unknown"}
+    reigning: dict[str, Any] = read_json(best / SUMMARY) if (best / SUMMARY).exists() else {"trial": "unknown"}
     if reigning["trial"] == trial and reigning["settings"]["baselines"] >= study.settings.baselines:
         return load(best)
     if cluster := pool if isinstance(pool, Cluster) else None:
