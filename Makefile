@@ -37,7 +37,7 @@ test: install ## ruff, mypy, import-linter and pytest
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: install .venv-speed/installed ## Speed and memory beside the peers; ARGS="runs shapes sweeps cluster scale"
 	@$(BIN)/python -m benchmarks.speed --peers-python .venv-speed/bin/python $(ARGS)

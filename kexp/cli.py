@@ -20,6 +20,7 @@ from kexp.errors import ClusterLost, InputError, TrainingError, within_memory
 from kexp.flags import with_flags
 from kexp.results import folder as folders
 from kexp.settings import COMMON, Reading, Search, Settings
+from kexp.startup import cores, without_collections
 
 if TYPE_CHECKING:
     from kexp.report.progress import Display
@@ -49,8 +50,9 @@ def run(
     **settings: Any,
 ) -> None:
     """Cross-validate, train the final model, and score it once on the test rows."""
-    from kexp.experiment import task_from
-    from kexp.report import terminal
+    with without_collections():
+        from kexp.experiment import task_from
+        from kexp.report import terminal
 
     task = task_from(source, data, **_invocation(), **settings)
     with _destination(out, Path("runs", task.title)) as folder:
@@ -71,10 +73,10 @@ def tune(
     **settings: Any,
 ) -> None:
     """Search the builder's hyperparameters. The same --out resumes or extends a sweep."""
-    from kexp.experiment import task_from
-    from kexp.report import terminal
-    from kexp.startup import cores
-    from kexp.workers.processes import started_processes
+    with without_collections():
+        from kexp.experiment import task_from
+        from kexp.report import terminal
+        from kexp.workers.processes import started_processes
 
     search = {name: settings.pop(name) for name in vars(Search()) if name in settings}
     with started_processes(1 if "cluster" in settings else min(settings.get("jobs") or cores(), cores()), spare=True):

@@ -47,7 +47,7 @@ def load_keras() -> str:
         os.environ.setdefault("KERAS_BACKEND", "jax")
     sys.meta_path.insert(0, SimpleNamespace(find_spec=_refuse_jax_to_lite))
     try:
-        with without_noise(), nullcontext() if "keras" in sys.modules else _without_collections():
+        with without_noise(), nullcontext() if "keras" in sys.modules else without_collections():
             keras = importlib.import_module("keras")
             keras.ops.zeros(())
     except (ImportError, ValueError) as error:
@@ -65,8 +65,8 @@ def _refuse_jax_to_lite(name: str, *_: object) -> None:
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
-    """The import makes a million objects that never die; searching them for garbage takes a second."""
+def without_collections() -> Iterator[None]:
+    """Imports make a million objects that never die; searching them for garbage takes a second."""
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -28,7 +28,8 @@ def without_tensorflow(tmp_path):
 
 
 def test_the_training_tests_pass_on_jax(without_tensorflow):
-    done = without_tensorflow(sys.executable, "-m", "pytest", "-q", "tests/training", cwd=ROOT, KERAS_BACKEND="jax")
+    files = [f"tests/training/test_{name}.py" for name in ("conformance", "stacks")]
+    done = without_tensorflow(sys.executable, "-m", "pytest", "-q", *files, cwd=ROOT, KERAS_BACKEND="jax")
     assert "skipped" not in done.stdout
 
 

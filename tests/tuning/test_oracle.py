@@ -33,9 +33,9 @@ class InProcess:
     def __init__(self, build):
         self.build = build
 
-    def call(self, function, proposal):
+    def call(self, function, proposal, stacks, trains):
         self.build(hp := holding(proposal.values))
-        return Proposal(proposal.number, proposal.values, proposal.epochs, None, used(hp), space_of(hp, {}))
+        return Proposal(proposal.number, proposal.values, proposal.epochs, None, used(hp), space_of(hp, {})), None
 
 
 def search(folder, kind, build, most, stop_after=np.inf, at_once=1, seed=0):
@@ -44,8 +44,8 @@ def search(folder, kind, build, most, stop_after=np.inf, at_once=1, seed=0):
     journal, worker, running = Journal(folder, {}), InProcess(build), []
     agenda = Agenda(Oracle(kind, seed, 27, space_of(hp, {}), endless=most < np.inf), journal, most, 27)
     while (agenda.has_more or running) and len(journal.results) < stop_after:
-        while len(running) < at_once and (proposal := agenda.take(worker, at_once)):
-            running.append(proposal)
+        while len(running) < at_once and (family := agenda.take(worker, worker, at_once, stacks=False)):
+            running += [proposal for proposal, _ in family]
         if running:
             proposal = running.pop()
             agenda.end(proposal, Result("done", (proposal.used.get("x", 0) - 0.3) ** 2))
