@@ -60,7 +60,7 @@ SPELLINGS = {
     "byte-order mark": PLAIN.encode("utf-8-sig"),
     "windows-1252": PLAIN.encode("cp1252"),
     "padded with NUL": PLAIN.replace("Genève", "Genève\0"),
-    "gzip": gzip.compress(PLAIN.encode()),
+    "gzip": gzip.compress(PLAIN.encode(), mtime=0),
 }
 SKIPPED = {
     "title": "Incomes by city\n\n" + PLAIN,
@@ -151,7 +151,7 @@ def test_the_user_can_say_where_the_header_is(read):
         (PLAIN, {"encoding": "klingon"}, "--encoding"),
         (PLAIN, {"separator": ";;"}, "--separator"),
         (PLAIN, {"sheet": "Data"}, "not a workbook"),
-        (gzip.compress(PLAIN.encode())[:-20], {}, "damaged gzip"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-20], {}, "damaged gzip"),
         (b"PK\x03\x04 and no more", {}, "not a readable workbook"),
         (b"PAR1 and no more", {}, "not readable Parquet"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), {}, "not CSV text"),
