@@ -5,10 +5,12 @@ import pytest
 
 from kexp.startup import load_keras
 
-load_keras()  # before a test file imports it the slow way
-
 # These start first, or one core would still be busy with them when the other has finished the rest.
 SLOWEST = ("test_jax.py", "test_cluster.py", "test_sweeps.py", "test_docs.py", "test_cli.py")
+
+
+def pytest_collectstart():
+    load_keras()  # before a test file imports it the slow way
 
 
 def pytest_collection_modifyitems(items):

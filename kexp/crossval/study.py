@@ -17,12 +17,12 @@ from kexp.data.target import Target, describe_target
 from kexp.errors import InputError
 from kexp.training.builder import Builder, Built, Shape
 from kexp.training.callbacks import check_monitors, fresh
-from kexp.training.engines import is_large
 from kexp.training.head import Head, implied_kind, read_head
 from kexp.training.hyperparameters import Values, check_fixed, space_of
 from kexp.training.metrics import Monitor, choose_monitor
 from kexp.training.rows import Rows
 from kexp.training.trainer import Member, Trainer
+from kexp.training.work import is_large
 
 USUAL_EPOCHS, USUAL_BATCH_SIZE = 100, 32
 

@@ -4,19 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import keras
-import numpy as np
-from keras import layers
 from keras.callbacks import Callback
 
 from kexp.training.backend import loop
 from kexp.training.callbacks import acts_within_epochs
 from kexp.training.rows import Array, Epoch, Rows, inference_batch
-
-CONVOLUTIONS = ("Conv", "SeparableConv", "DepthwiseConv")
-# Past this many multiplications in a batch's convolutions, XLA's loop is slower than `fit`.
-MOST_CONVOLUTION_WORK = 2_000_000
-# From this many multiplications in a batch, a CPU core needs longer for a step than a GPU needs to launch one.
-LARGE_WORK = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -88,27 +80,3 @@ def why_inexact(model: keras.Model, callbacks: Sequence[Callback]) -> str | None
     for callback in filter(acts_within_epochs, callbacks):
         return f"the {type(callback).__name__} callback acts within an epoch"
     return None
-
-
-def why_slower(model: keras.Model, batch_size: int) -> str | None:
-    slow = batch_size * _convolution_work(model) > MOST_CONVOLUTION_WORK
-    return "convolutions this large run slower in XLA's loop" if slow else None
-
-
-def is_large(model: keras.Model, batch_size: int) -> bool:
-    return bool(batch_size * (model.count_params() + _convolution_work(model)) > LARGE_WORK)
-
-
-def _convolution_work(model: keras.Model) -> int:
-    return sum(
-        _multiplications(layer)
-        for layer in model._flatten_layers()
-        if any(base.__name__.startswith(CONVOLUTIONS) for base in type(layer).__mro__)
-    )
-
-
-def _multiplications(convolution: layers.Layer) -> int:
-    """About one for each weight and output position of a row."""
-    shape = convolution.compute_output_shape(convolution.get_build_config()["input_shape"])
-    positions = shape[2:] if convolution.data_format == "channels_first" else shape[1:-1]
-    return int(convolution.count_params() * np.prod([size or 1 for size in positions]))

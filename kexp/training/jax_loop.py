@@ -14,6 +14,7 @@ import keras
 import numpy as np
 
 from kexp.training.rows import Array, Epoch, Logs, Positions, Rows, check_reported, inference_batch
+from kexp.training.work import has_large_convolutions
 
 # The values of the trainable, non-trainable, optimizer and metric variables, as Keras's steps take them.
 State = tuple[list[Any], ...]
@@ -164,6 +165,11 @@ def _bytes_made(jaxpr: Any) -> int:
 
 def has_accelerator() -> bool:
     return bool(jax.default_backend() != "cpu")
+
+
+def why_slower(model: keras.Model, batch_size: int) -> str | None:
+    slow = has_large_convolutions(model, batch_size) and not has_accelerator()
+    return "convolutions this large run slower in XLA's loop" if slow else None
 
 
 def stack_memory() -> int:

@@ -1,7 +1,8 @@
 """An epoch as one TensorFlow call, around the model's own `train_step` and `test_step`.
 
-The full batches run as one XLA loop. The last, partial batch and the validation run as a plain graph in the
-same call: their sizes differ from fold to fold, and XLA would compile again for each size.
+The full batches run as one loop, in XLA unless they hold large convolutions. The last, partial batch and the
+validation run as a plain graph in the same call: their sizes differ from fold to fold, and XLA would compile again
+for each size.
 """
 
 import hashlib
@@ -17,6 +18,7 @@ import tensorflow as tf
 from tensorflow.python.eager import context
 
 from kexp.training.rows import Array, Epoch, Logs, Positions, Rows, check_reported, inference_batch
+from kexp.training.work import has_large_convolutions
 
 # Each fold has a model of its own, which TensorFlow mistakes for one being traced again and again.
 tf.get_logger().addFilter(lambda record: "triggered tf.function retracing" not in record.getMessage())
@@ -66,6 +68,7 @@ def _trace_epoch(model: keras.Model, rows: Rows, batch_size: int) -> Any:
     specs = tuple(tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in rows.arrays)
     train_step, test_step = (_traced(step, model, specs) for step in (model.train_step, model.test_step))
     validation_batch = inference_batch(rows.x)
+    xla = has_accelerator() or not has_large_convolutions(model, batch_size)
 
     def repeat(step: Any, data: Any, times: Any, positions: Callable[[Any], Any]) -> None:
         def body(i: Any) -> tuple[Any]:
@@ -86,7 +89,7 @@ def _trace_epoch(model: keras.Model, rows: Rows, batch_size: int) -> Any:
         # `order` is padded to one length for all folds, and ends with its true length.
         count, results = order[-1], tf.function(take_results, autograph=False)
         full = count // batch_size
-        tf.function(full_batches, jit_compile=True, autograph=False)(data, order, full)
+        tf.function(full_batches, jit_compile=xla, autograph=False)(data, order, full)
         repeat(train_step, data, tf.sign(count % batch_size), lambda _: order[full * batch_size : count])
         trained, batches = results(), -(-tf.size(validation) // validation_batch)
         repeat(test_step, data, batches, lambda i: validation[i * validation_batch : (i + 1) * validation_batch])
@@ -130,6 +133,11 @@ def _digest(graph: Any) -> str:
         yield [source(name) for name in results]
 
     return hashlib.sha256(repr(list(describe(graph.node))).encode()).hexdigest()
+
+
+def why_slower(model: keras.Model, batch_size: int) -> str | None:
+    """Never slower than `fit`: where XLA would be, the loop does without it."""
+    return None
 
 
 def stack_memory() -> int:

@@ -73,8 +73,8 @@ class Trainer:
         if self.engine == "fit":
             return self, None
         reason = engines.why_inexact(built.model, fresh(self.callbacks))
-        if self.engine == "auto" and not self.on_accelerator:
-            reason = reason or engines.why_slower(built.model, built.batch_size or self.batch_size)
+        if self.engine == "auto":
+            reason = reason or loop.why_slower(built.model, built.batch_size or self.batch_size)
         reason = reason or self._why_uncompilable(built, rows)
         if reason and self.engine == "compiled":
             raise InputError(f"the compiled engine cannot run this model: {reason}. Use --engine auto.")

@@ -221,7 +221,11 @@ def large_convolution():
         layers.Conv2D(8, 3),
         layers.Flatten(),
     ]
-    return model(middle=shaped)
+    return model("sgd", middle=shaped)
+
+
+def test_a_large_convolution_equals_plain_fit():
+    assert_alike(trainer(large_convolution).train(MEMBER, ROWS), *by_hand(large_convolution, ROWS))
 
 
 @pytest.mark.parametrize(
@@ -230,7 +234,7 @@ def large_convolution():
         (lambda: model(run_eagerly=True), [], "run_eagerly"),
         (model, [keras.callbacks.LambdaCallback(on_train_batch_end=print)], "acts within an epoch"),
         (lambda: model(middle=[InPython()]), [], "XLA could not compile" if ON_TENSORFLOW else "does not support XLA"),
-        (large_convolution, [], "convolutions"),
+        (large_convolution, [], None if ON_TENSORFLOW else "convolutions"),
         (model, [keras.callbacks.ModelCheckpoint("m.keras"), keras.callbacks.TerminateOnNaN()], None),
     ],
 )
