@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from kexp.crossval.problem import Problem
 from kexp.data.splits import Fold
@@ -32,10 +32,11 @@ MOST_CELLS_SIDE_BY_SIDE = 10**7
 def started_baselines(problem: Problem) -> Iterator[list[Pending]]:
     """Begin on the baselines now, while importing and compiling leave a core idle."""
     folds, background, turn = problem.split.folds, ThreadPoolExecutor(1), threading.Lock()
+    libraries = ThreadpoolController()  # found now: on a thread, the search can deadlock with an import
 
     def on_one_core(fold: Fold) -> Values:
         # OpenMP threads that wait for a busy core slow down manyfold.
-        with threadpool_limits(1, user_api="openmp"):
+        with libraries.limit(limits=1, user_api="openmp"):
             return _fold_values(problem, fold)
 
     def collect(started: Future[Values], fold: Fold, deadline: float) -> Values:
