@@ -45,9 +45,8 @@ def load_keras() -> str:
         os.environ.setdefault(name, value)
     if "keras" not in sys.modules and not find_spec("tensorflow"):
         os.environ.setdefault("KERAS_BACKEND", "jax")
-    sys.meta_path.insert(0, SimpleNamespace(find_spec=_refuse_jax_to_lite))
     try:
-        with without_noise(), nullcontext() if "keras" in sys.modules else without_collections():
+        with without_noise(), _without_idle_jax(), nullcontext() if "keras" in sys.modules else without_collections():
             keras = importlib.import_module("keras")
             keras.ops.zeros(())
     except (ImportError, ValueError) as error:
@@ -57,11 +56,20 @@ def load_keras() -> str:
     return str(keras.backend.backend())
 
 
-def _refuse_jax_to_lite(name: str, *_: object) -> None:
-    """TensorFlow Lite imports JAX if it can, which takes a second, for a converter that is deprecated."""
-    lite = sys.modules.get("tensorflow.lite.python.util")
-    if name == "jax" and lite and not hasattr(lite, "_jit"):
-        raise ModuleNotFoundError(name)
+@contextmanager
+def _without_idle_jax() -> Iterator[None]:
+    """On TensorFlow, two optional features import JAX if they can, which takes a second."""
+
+    def refuse(name: str, *_: object) -> None:
+        config = sys.modules.get("keras.src.backend.config")
+        if name == "jax" and config and config.backend() == "tensorflow":
+            raise ModuleNotFoundError(name)
+
+    sys.meta_path.insert(0, finder := SimpleNamespace(find_spec=refuse))
+    try:
+        yield
+    finally:
+        sys.meta_path = [each for each in sys.meta_path if each is not finder]  # another thread may be reading it
 
 
 @contextmanager
