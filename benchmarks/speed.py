@@ -5,7 +5,7 @@ import importlib
 import tempfile
 from pathlib import Path
 
-PARTS = ("runs", "shapes", "sweeps", "cluster", "scale")
+PARTS = ("runs", "shapes", "sweeps", "scale", "cluster")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

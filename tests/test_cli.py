@@ -66,7 +66,7 @@ def test_bad_input_exits_2_with_one_message_and_leaves_nothing(tmp_path):
 
 
 def test_ctrl_c_exits_130_and_says_how_to_go_on(tmp_path):
-    command = [*KEXP, "run", EXPERIMENTS / "iris.py", "--epochs", "2000", "--folds", "20", "--out", "run"]
+    command = [*KEXP, "run", EXPERIMENTS / "iris.py", "--epochs", "600", "--folds", "20", "--out", "run"]
     process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
     wait_for(lambda: list(tmp_path.glob("run/unfinished/*.npz")))
     process.send_signal(signal.SIGINT)

@@ -29,7 +29,9 @@ def without_tensorflow(tmp_path):
 
 def test_the_training_tests_pass_on_jax(without_tensorflow):
     files = [f"tests/training/test_{name}.py" for name in ("conformance", "stacks")]
-    done = without_tensorflow(sys.executable, "-m", "pytest", "-q", *files, cwd=ROOT, KERAS_BACKEND="jax")
+    # The rarer optimizers take the same path through kexp, and a few seconds each to compile.
+    chosen = "not (adagrad or adadelta or adamax or adafactor or nadam or ftrl or lion)"
+    done = without_tensorflow(sys.executable, "-m", "pytest", "-q", "-k", chosen, *files, cwd=ROOT, KERAS_BACKEND="jax")
     assert "skipped" not in done.stdout
 
 

@@ -18,6 +18,7 @@ from kexp.crossval.study import Study
 from kexp.errors import is_users
 from kexp.results.folder import plain
 from kexp.settings import Settings
+from kexp.startup import load_keras
 
 # These change how long work takes or how it is shown, and no fold's numbers.
 FREE_TO_CHANGE = ("jobs", "skip", "time_limit", "baselines", "test_data")
@@ -48,6 +49,7 @@ def identity(study: Study) -> dict[str, Any]:
         "the builder": digest_of(recipe.build),
         "the callbacks": digest_of(recipe.callbacks),
         "the folds": folds_digest(study),
+        "backend": load_keras(),
         **settings,
     }
 

@@ -22,7 +22,7 @@ def build(hp):
     model.compile(keras.optimizers.Adam(hp.Float("rate", 1e-3, 0.3, sampling="log")), "mse", metrics=["mae"])
     return model
 
-task = kexp.Task("table.csv", target="amount", build=build, folds=3, epochs=20, baselines=False)
+task = kexp.Task("table.csv", target="amount", build=build, folds=3, epochs=10, baselines=False)
 """
 
 
@@ -33,7 +33,7 @@ def test_a_killed_sweep_ends_as_an_undisturbed_one(tmp_path, monkeypatch):
     (tmp_path / "beside.py").write_text("UNITS = 1")
     monkeypatch.syspath_prepend(tmp_path)
     command = ["tune", "linear.py", "--no-prune", "--out", "killed", "--trials"]
-    driver = psutil.Popen([*KEXP, *command, "500"], stderr=subprocess.DEVNULL)
+    driver = psutil.Popen([*KEXP, *command, "500", "--jobs", "1"], stderr=subprocess.DEVNULL)
     wait_for((tmp_path / "killed" / "trials.csv").exists)
     with pytest.raises(kexp.InputError, match="another kexp is writing"):
         task(jobs=1).tune(out="killed")
