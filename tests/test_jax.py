@@ -50,6 +50,14 @@ def test_a_model_trained_on_one_backend_predicts_on_the_other(without_tensorflow
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv").prediction, here.predict(rows).prediction, atol=1e-5)
 
 
-def test_tensorflow_starts_without_importing_jax():
-    script = "import sys, kexp.startup; print(kexp.startup.load_keras(), 'jax' in sys.modules); import jax"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["tensorflow", "False"]
+@pytest.mark.parametrize(("backend", "other"), [("tensorflow", "jax"), ("jax", "tensorflow")])
+def test_one_backend_does_not_import_the_other(backend, other):
+    script = f"""
+import sys, kexp.startup
+print(kexp.startup.load_keras())
+import keras, kexp.training.programs
+kexp.training.programs.stock_config(keras.layers.Dense(1))
+print({other!r} in sys.modules, __import__("jax").__name__)"""
+    environment = os.environ | {"KERAS_BACKEND": backend}
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, env=environment)
+    assert printed.split() == [backend, "False", "jax"]

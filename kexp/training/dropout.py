@@ -14,7 +14,7 @@ Tensor = Any
 def hash_dropout(model: keras.Model) -> None:
     """Each unit is still dropped independently, at the layer's rate, as the layer's seed decides."""
     for layer in model._flatten_layers():
-        if type(layer).call is keras.layers.Dropout.call and 0 < layer.rate < 1:
+        if type(layer).call is keras.layers.Dropout.call and isinstance(layer.rate, float) and 0 < layer.rate < 1:
             layer.call = partial(_dropped, layer)
 
 

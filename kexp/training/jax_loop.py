@@ -1,6 +1,7 @@
 """An epoch as one JAX call: `lax.scan` over the model's own stateless steps, and `vmap` over a stack of models."""
 
 import hashlib
+import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -12,12 +13,25 @@ import jax
 import jax.numpy as jnp
 import keras
 import numpy as np
+from keras.src.saving import serialization_lib
+from keras.src.utils import module_utils
 
 from kexp.training.rows import Array, Epoch, Logs, Positions, Rows, check_reported, inference_batch
 from kexp.training.work import has_large_convolutions
 
 # The values of the trainable, non-trainable, optimizer and metric variables, as Keras's steps take them.
 State = tuple[list[Any], ...]
+
+
+class _IdleTensorFlow:
+    """Keras would import TensorFlow, which takes seconds, to ask whether a value that it saves is TensorFlow's."""
+
+    def __getattr__(self, name: str) -> Any:
+        idle = name == "available" and "tensorflow" not in sys.modules
+        return False if idle else getattr(module_utils.tensorflow, name)
+
+
+serialization_lib.tf = _IdleTensorFlow()
 
 
 class Program:
