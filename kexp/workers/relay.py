@@ -5,6 +5,7 @@ ends the process, when the driver goes away.
 """
 
 import multiprocessing
+import os
 import pickle
 import weakref
 from typing import Any
@@ -20,6 +21,8 @@ _drivers: weakref.WeakKeyDictionary[Process, str] = weakref.WeakKeyDictionary()
 def start(driver: str, accelerator: bool) -> Process:
     # Dask's workers are daemons, which may have no children lest they leave orphans. These end with their parent.
     multiprocessing.current_process()._config["daemon"] = False  # type: ignore[attr-defined]
+    # Dask has its workers hand freed memory back at once. A child that inherited this would train more slowly.
+    os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)
     process = Process(accelerator)
     _drivers[process] = driver
     process.start()
