@@ -5,23 +5,27 @@ validation run as a plain graph in the same call: their sizes differ from fold t
 for each size.
 """
 
-import hashlib
 import random
-import re
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python import _pywrap_tfe
 from tensorflow.python.eager import context
+from tensorflow.python.framework import op_callbacks
 
+from kexp.training import fusion, graphs
 from kexp.training.rows import Array, Epoch, Logs, Positions, Rows, check_reported, inference_batch
-from kexp.training.work import has_large_convolutions
+from kexp.training.work import has_large_convolutions, is_small
 
 # Each fold has a model of its own, which TensorFlow mistakes for one being traced again and again.
 tf.get_logger().addFilter(lambda record: "triggered tf.function retracing" not in record.getMessage())
+
+_compiler = fusion.Compiler(_pywrap_tfe.__file__, tf.__version__)
 
 
 class Program:
@@ -31,7 +35,12 @@ class Program:
         self._model = model  # a trace dies with the variables that it was made on
         self._batch_size = batch_size
         self._names = list(model.get_metrics_result())
-        self._epoch = _trace_epoch(model, rows, batch_size)
+        small = _compiler.can_fuse and is_small(model, batch_size) and not has_accelerator()
+        specs = tuple(tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in rows.arrays)
+        train_step, test_step = _traced(model.train_step, model, specs, small), _traced(model.test_step, model, specs)
+        self._fused = small and fusion.gains([operation.type for operation in train_step.graph.get_operations()])
+        self._epoch = _trace_epoch(model, train_step, test_step, specs, batch_size, inference_batch(rows.x))
+        self._compiled_for: set[int] = set()
         positions = {id(handle): position for position, handle in enumerate(_handles(model))}
         self._captured = [positions.get(id(handle)) for handle in self._epoch.captured_inputs]
 
@@ -39,13 +48,20 @@ class Program:
         """Equal for programs that compute alike. One that holds more than its model's variables is unique."""
         if None in self._captured:
             return self
-        return _digest(self._epoch.graph.as_graph_def()), tuple(self._captured), tuple(self._names)
+        return graphs.digest(self._epoch.graph.as_graph_def()), tuple(self._captured), tuple(self._names)
 
     def check(self, model: keras.Model, rows: Rows) -> None:
-        """Raises if XLA cannot compile it, which shows only by trying."""
-        self.bind(model, rows)(rows.train[:0])
+        """Compile it, by running an epoch of no rows. Whether XLA can shows only by trying."""
+        if len(rows.x) not in self._compiled_for:
+            with _compiler.turn(self._fused):
+                self._bound(model, replace(rows, validation=rows.validation[:0]))(rows.train[:0])
+            self._compiled_for.add(len(rows.x))
 
     def bind(self, model: keras.Model, rows: Rows) -> Epoch:
+        self.check(model, rows)
+        return self._bound(model, rows)
+
+    def _bound(self, model: keras.Model, rows: Rows) -> Epoch:
         handles = _handles(model)
         state = [
             own if position is None else handles[position]
@@ -64,10 +80,9 @@ class Program:
         return epoch
 
 
-def _trace_epoch(model: keras.Model, rows: Rows, batch_size: int) -> Any:
-    specs = tuple(tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in rows.arrays)
-    train_step, test_step = (_traced(step, model, specs) for step in (model.train_step, model.test_step))
-    validation_batch = inference_batch(rows.x)
+def _trace_epoch(
+    model: keras.Model, train_step: Any, test_step: Any, specs: Any, batch_size: int, validation_batch: int
+) -> Any:
     xla = has_accelerator() or not has_large_convolutions(model, batch_size)
 
     def repeat(step: Any, data: Any, times: Any, positions: Callable[[Any], Any]) -> None:
@@ -99,40 +114,35 @@ def _trace_epoch(model: keras.Model, rows: Rows, batch_size: int) -> Any:
     return tf.function(epoch, autograph=False).get_concrete_function(specs, positions, positions)
 
 
-def _traced(step: Callable[[Any], Logs], model: keras.Model, specs: Any) -> Any:
+def _traced(step: Callable[[Any], Logs], model: keras.Model, specs: Any, to_fuse: bool = False) -> Any:
     def without_logs(batch: Any) -> None:
-        check_reported(step(batch), model.get_metrics_result(), step.__name__)
+        with _transposes_apart() if to_fuse else nullcontext():
+            check_reported(step(batch), model.get_metrics_result(), step.__name__)
 
     return tf.function(without_logs, autograph=False).get_concrete_function(specs)
+
+
+@contextmanager
+def _transposes_apart() -> Iterator[None]:
+    """A fused kernel has fast code for plain matrix products only, and gradients ask for transposed ones."""
+
+    def plain(kind: Any, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> Any:
+        if tf.compat.as_str(kind) != "MatMul" or not tf.is_symbolic_tensor(outputs[0]):
+            return None
+        flips = [outputs[0].op.get_attr(name) for name in ("transpose_a", "transpose_b")]
+        factors = (tf.transpose(each) if flip else each for each, flip in zip(inputs, flips, strict=True))
+        return [tf.matmul(*factors)] if any(flips) else None
+
+    op_callbacks.add_op_callback(plain)
+    try:
+        yield
+    finally:
+        op_callbacks.remove_op_callback(plain)
 
 
 def _handles(model: keras.Model) -> list[Any]:
     variables = (*model.variables, *model.optimizer.variables, *model.metrics_variables)
     return [variable.value.handle for variable in variables]
-
-
-def _digest(graph: Any) -> str:
-    """A hash of what a graph computes, blind to the names that Keras and TensorFlow number afresh."""
-    functions = {function.signature.name: function for function in graph.library.function}
-
-    def describe(nodes: Any, arguments: Any = (), results: Any = ()) -> Iterator[Any]:
-        number = {item.name: position for position, item in enumerate((*arguments, *nodes))}
-
-        def source(name: str) -> str:
-            return re.sub(r"[^:^]+", lambda match: str(number[match[0]]), name, count=1)
-
-        for node in nodes:
-            data = [source(name) for name in node.input if not name.startswith("^")]
-            yield node.op, data, sorted(source(name) for name in node.input if name.startswith("^"))
-            for name, value in sorted(node.attr.items()):
-                if (called := functions.get(value.func.name)) is not None:
-                    outputs = [called.ret[output.name] for output in called.signature.output_arg]
-                    yield list(describe(called.node_def, called.signature.input_arg, outputs))
-                elif not name.startswith("_"):
-                    yield name, value.SerializeToString(deterministic=True)
-        yield [source(name) for name in results]
-
-    return hashlib.sha256(repr(list(describe(graph.node))).encode()).hexdigest()
 
 
 def why_slower(model: keras.Model, batch_size: int) -> str | None:

@@ -8,6 +8,8 @@ CONVOLUTIONS = ("Conv", "SeparableConv", "DepthwiseConv")
 MOST_CONVOLUTION_WORK = 2_000_000
 # From this many multiplications in a batch, a CPU core needs longer for a step than a GPU needs to launch one.
 LARGE_WORK = 2_000_000
+# Up to this many weights, and multiplications in a batch, one fused kernel beats the libraries' matrix products.
+MOST_FUSED_WEIGHTS, MOST_FUSED_WORK = 2**16, 4_000_000
 
 
 def has_large_convolutions(model: keras.Model, batch_size: int) -> bool:
@@ -16,6 +18,10 @@ def has_large_convolutions(model: keras.Model, batch_size: int) -> bool:
 
 def is_large(model: keras.Model, batch_size: int) -> bool:
     return bool(batch_size * (model.count_params() + _convolution_work(model)) > LARGE_WORK)
+
+
+def is_small(model: keras.Model, batch_size: int) -> bool:
+    return bool(model.count_params() <= min(MOST_FUSED_WEIGHTS, MOST_FUSED_WORK / batch_size))
 
 
 def _convolution_work(model: keras.Model) -> int:
