@@ -69,7 +69,9 @@ def _fold_values(problem: Problem, fold: Fold) -> Values:
     trees = _values(lambda y: _trees(regression, y, problem.settings.seed), train, x, new)
     scaler = StandardScaler(copy=False)
     x, new = scaler.fit_transform(x), scaler.transform(new)
-    linear = _values(lambda y: Ridge(copy_X=False) if regression else LogisticRegression(max_iter=1000), train, x, new)
+    # Ridge may overwrite the inputs only if no other target needs them after it.
+    model = Ridge(copy_X=problem.target.outputs > 1) if regression else LogisticRegression(max_iter=1000)
+    linear = _values(lambda y: model, train, x, new)
     return {"linear": linear, "boosted_trees": trees}
 
 

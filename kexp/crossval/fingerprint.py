@@ -6,13 +6,17 @@ import functools
 import hashlib
 import inspect
 import sys
+from collections import deque
 from collections.abc import Iterator, Mapping
+from datetime import date
+from numbers import Number
 from pathlib import PurePath
-from types import CodeType
+from types import CellType, CodeType
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from kexp.crossval.study import Study
 from kexp.errors import is_users
@@ -48,6 +52,8 @@ def identity(study: Study) -> dict[str, Any]:
         "the data": digest_of(sample.features, sample.truth, sample.weights),
         "the builder": digest_of(recipe.build),
         "the callbacks": digest_of(recipe.callbacks),
+        # An entry of its own, so that work which was stored without it still resumes.
+        "the arrays that the builder or callbacks read": digest_of(*_arrays_in(recipe.build, recipe.callbacks)),
         "the folds": folds_digest(study),
         "backend": load_keras(),
         **settings,
@@ -68,17 +74,38 @@ def digest_of(*things: Any) -> str:
     return digest.hexdigest()
 
 
+def _arrays_in(*things: Any) -> Iterator[Any]:
+    """The labels and cells of each Series or array of objects, of which `digest_of` takes only the type."""
+    seen: dict[int, Any] = {}
+    deque(_parts(things, seen), maxlen=0)
+    for thing in seen.values():
+        if isinstance(thing, pd.Series | pd.Index | ExtensionArray | np.ndarray):
+            for cells in map(np.asarray, (thing.index, thing) if isinstance(thing, pd.Series) else (thing,)):
+                yield cells if cells.dtype != object else (cells.shape, [*map(_spelled, cells.flat)])
+
+
+def _spelled(cell: Any) -> Any:
+    return repr(cell) if isinstance(cell, Number | date) else cell
+
+
 def _parts(thing: Any, seen: dict[int, Any]) -> Iterator[Any]:
     if isinstance(thing, str | bytes | int | float | np.generic | None):
         yield thing
     elif isinstance(thing, pd.DataFrame):
-        yield from (list(thing.columns), pd.util.hash_pandas_object(thing, index=False).to_numpy().tobytes())
+        yield from (list(thing.columns), _row_hashes(thing).to_numpy().tobytes())
     elif isinstance(thing, np.ndarray) and thing.dtype != object:
-        yield from (thing.shape, hashlib.sha256(np.ascontiguousarray(thing).data).digest())
+        yield from (thing.shape, hashlib.sha256(np.ascontiguousarray(thing).view(np.uint8).data).digest())
     elif id(thing) not in seen:
         seen[id(thing)] = thing  # held, so that its id is not given to another
         for item in _contents(thing):
             yield from _parts(item, seen)
+
+
+def _row_hashes(frame: pd.DataFrame) -> pd.Series:
+    try:
+        return pd.util.hash_pandas_object(frame, index=False)
+    except TypeError:  # cells that are lists or dicts
+        return pd.util.hash_pandas_object(frame.map(repr), index=False)
 
 
 def _contents(thing: Any) -> list[Any]:
@@ -122,7 +149,7 @@ def _referred_to(function: Any) -> list[Any]:
     """Its closure, the globals that it reads, and what it names inside the user's own modules."""
     steps = list(_instructions(function.__code__))
     read = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-    found = [cell.cell_contents for cell in function.__closure__ or ()]
+    found = [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]  # not if unset
     found += [function.__globals__[name] for name in read if name in function.__globals__]
     attributes = [step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_METHOD")]
     modules = [vars(module) for module in found if inspect.ismodule(module) and _is_users_own(module)]

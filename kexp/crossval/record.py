@@ -1,11 +1,12 @@
 """From examined folds to a run's tables and summary."""
 
 import platform
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import keras
@@ -139,8 +140,15 @@ def _about(study: Study, model: keras.Model) -> dict[str, Any]:
         "settings": settings_used(study),
         "hyperparameters": study.hyperparameters,
         "model": _describe(model),
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in packages},
+        "versions": {"python": platform.python_version()} | {name: _version(name) for name in packages},
     }
+
+
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:  # installed under another name, such as tensorflow-cpu
+        return getattr(sys.modules.get(package), "__version__", None)
 
 
 def _describe(model: keras.Model) -> dict[str, Any]:
