@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from kexp.data.reading import read_table
+from kexp.data.reading.sources import fingerprint
 from kexp.data.table import folded
 from kexp.errors import InputError, listed
 from kexp.settings import Reading
@@ -41,10 +43,14 @@ def abalone(path: str | Path | None = None) -> pd.DataFrame:
     if path is None:
         frame = pd.read_csv(_packaged_abalone())
         frame.attrs["source"] = "abalone"
-    else:
-        frame = _read(path)
-        # The columns get their names below, so a note on the names that reading made up would mislead.
-        frame.attrs["notes"] = tuple(note for note in frame.attrs["notes"] if "column_1," not in note)
+        return _abalone_columns(frame)
+    frame = _read(path, _abalone_columns)
+    # The columns have been given their names, so a note on the names that reading made up would mislead.
+    frame.attrs["notes"] = tuple(note for note in frame.attrs["notes"] if "column_1," not in note)
+    return frame
+
+
+def _abalone_columns(frame: pd.DataFrame) -> pd.DataFrame:
     spelled = {folded(name): name for name in ABALONE_COLUMNS} | {"rings": "Age"}
     named = frame.rename(columns=lambda name: spelled.get(folded(name.replace("_", " ")), name))
     if named.columns.is_unique and set(ABALONE_COLUMNS) <= set(named.columns):
@@ -52,8 +58,8 @@ def abalone(path: str | Path | None = None) -> pd.DataFrame:
     numbers = frame.select_dtypes("number")
     if numbers.shape[1] != len(ABALONE_COLUMNS):
         raise InputError(
-            f"{path} has {numbers.shape[1]} number columns; expected these 8, by name or in this order: "
-            f"{listed(ABALONE_COLUMNS)}. Check --data."
+            f"{frame.attrs['source']} has {numbers.shape[1]} number columns; expected these 8, by name or in "
+            f"this order: {listed(ABALONE_COLUMNS)}. Check --data."
         )
     return numbers.set_axis(ABALONE_COLUMNS, axis=1)
 
@@ -96,10 +102,13 @@ def hr(path: str | Path | None = None) -> pd.DataFrame:
     return _simulated_hr() if path is None else _read(path)
 
 
-def _read(path: str | Path) -> pd.DataFrame:
+def _read(path: str | Path, arrange: Callable[[pd.DataFrame], pd.DataFrame] = lambda frame: frame) -> pd.DataFrame:
     table = read_table(path, Reading())
     frame = table.frame.copy(deep=False)
-    frame.attrs = {"source": table.source, "sha256": table.sha256, "notes": table.notes}
+    frame.attrs = {"source": table.source, "notes": table.notes}
+    frame = arrange(frame)
+    # pandas hands attrs on to every frame derived from this one, so the file's hash is tied to this content.
+    frame.attrs["file_sha256"] = {fingerprint(frame): table.sha256}
     return frame
 
 

@@ -34,7 +34,10 @@ _CELLS_AT_ONCE = 2**18
 
 @dataclass(frozen=True)
 class Layout:
-    """`dates` maps a column to its cycles, `levels` one to its own slots, and `pooled` ones have one more."""
+    """`dates` maps a column to its cycles, `levels` one to its own slots, and `pooled` ones have one more.
+
+    Levels are matched whatever their case, except in the `exact` columns.
+    """
 
     scale: Scale = "none"
     numbers: tuple[str, ...] = ()
@@ -42,6 +45,7 @@ class Layout:
     flagged: tuple[str, ...] = ()
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     pooled: tuple[str, ...] = ()
+    exact: tuple[str, ...] = ()
     array_shape: tuple[int, ...] | None = None
 
     @cached_property
@@ -125,7 +129,7 @@ class Encoder:
             inputs[:, position] = _missing(features[column])
             position += 1
         for column, levels in layout.levels.items():
-            slots = _slots(features[column], levels, column in layout.pooled)
+            slots = _slots(features[column], levels, column in layout.pooled, column in layout.exact)
             rows = np.flatnonzero(slots >= 0)
             inputs[rows, position + slots[rows]] = 1
             position += len(levels) + (column in layout.pooled)
@@ -172,6 +176,7 @@ class Encoder:
             "flagged": list(layout.flagged),
             "levels": [[column, list(levels)] for column, levels in layout.levels.items()],
             "pooled": list(layout.pooled),
+            "exact": list(layout.exact),
             "array_shape": layout.array_shape and list(layout.array_shape),
             "scalings": {column: asdict(scaling) for column, scaling in self.scalings.items()},
         }
@@ -185,6 +190,7 @@ class Encoder:
             flagged=tuple(stored["flagged"]),
             levels={column: tuple(levels) for column, levels in stored["levels"]},
             pooled=tuple(stored["pooled"]),
+            exact=tuple(stored.get("exact", ())),
             array_shape=stored["array_shape"] and tuple(stored["array_shape"]),
         )
         return cls(layout, {column: Scaling(**scaling) for column, scaling in stored["scalings"].items()})
@@ -200,7 +206,8 @@ def plan_layout(sample: "Sample", rows: np.ndarray, scale: Scale) -> Layout:
     )
     affordable = MOST_ONE_HOT_CELLS // max(len(rows) * len(categories), 1)
     most = min(max(affordable, FEWEST_CAPPED_LEVELS), MOST_LEVELS)
-    plans = {name: _plan_levels(features[name].take(rows), most) for name in categories}
+    exact = tuple(column.name for column in sample.columns if column.exact)
+    plans = {name: _plan_levels(features[name].take(rows), most, name in exact) for name in categories}
     return Layout(
         scale=scale,
         numbers=tuple(numbers),
@@ -208,6 +215,7 @@ def plan_layout(sample: "Sample", rows: np.ndarray, scale: Scale) -> Layout:
         flagged=tuple(name for name in features.columns if _missing(features[name])[rows].any()),
         levels={name: levels for name, (levels, _) in plans.items()},
         pooled=tuple(name for name, (_, pooled) in plans.items() if pooled),
+        exact=exact,
     )
 
 
@@ -217,7 +225,7 @@ def _on_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return list((threads.map if len(items) > 8 else map)(work, items))
 
 
-def _plan_levels(values: pd.Series, most: int) -> tuple[tuple[str, ...], bool]:
+def _plan_levels(values: pd.Series, most: int, exact: bool) -> tuple[tuple[str, ...], bool]:
     """The levels with an input of their own, and whether the others need a pool."""
     counts = values.value_counts().sort_index()
     counts = counts[counts > 0].sort_values(ascending=False, kind="stable")
@@ -225,7 +233,7 @@ def _plan_levels(values: pd.Series, most: int) -> tuple[tuple[str, ...], bool]:
     common = int((counts >= min(5, len(values) / 100)).sum())
     pooled = len(counts) > most or len(counts) - common > 1
     kept = counts.index[: min(common, most - 1)] if pooled else counts.index
-    spelling = {folded(level): str(level) for level in reversed(kept)}
+    spelling = {_key(level, exact): str(level) for level in reversed(kept)}
     return tuple(sorted(spelling.values())), pooled
 
 
@@ -266,12 +274,16 @@ def _scaling(values: np.ndarray, scale: Scale) -> Scaling:
     return Scaling(fill, centre, 1.0 if math.isclose(low, high, rel_tol=1e-14) else spread, low, high)
 
 
-def _slots(values: pd.Series, levels: tuple[str, ...], pooled: bool) -> np.ndarray:
+def _key(level: object, exact: bool) -> str:
+    return str(level) if exact else folded(level)
+
+
+def _slots(values: pd.Series, levels: tuple[str, ...], pooled: bool, exact: bool) -> np.ndarray:
     """Each row's one-hot position, or -1 for none: a missing cell, or an unknown level with no pool."""
     codes, found = pd.factorize(values)
-    slot_of = {folded(level): slot for slot, level in enumerate(levels)}
+    slot_of = {_key(level, exact): slot for slot, level in enumerate(levels)}
     other = len(levels) if pooled else -1
-    return np.array([*(slot_of.get(folded(level), other) for level in found.tolist()), -1])[codes]
+    return np.array([*(slot_of.get(_key(level, exact), other) for level in found.tolist()), -1])[codes]
 
 
 def _checked_array(features: Features, layout: Layout) -> np.ndarray:

@@ -94,8 +94,8 @@ def _from_table(source: Any, test: Any, settings: Settings) -> Sample:
     if test is not None:
         needed = [table.column(name) for name in frame.columns]
         names = [column.name for column in table.columns]
-        chunks = read_like(test, needed, settings, file_columns=names, on_note=test_notes.append)
-        frame = _stacked([frame, *(typed for typed, _ in chunks)])
+        chunks = read_like(test, needed, settings, file_columns=names, group=roles.group, on_note=test_notes.append)
+        frame = _stacked([frame, *(typed for typed, _ in chunks)], needed)
     rows, given_test = _numbered(len(table.frame), len(frame))
     frame = frame.reset_index(drop=True)
     about = source.attrs if isinstance(source, pd.DataFrame) else {}
@@ -110,25 +110,27 @@ def _from_table(source: Any, test: Any, settings: Settings) -> Sample:
         weights=None if roles.weight is None else frame[roles.weight].to_numpy(np.float64),
         given_test=given_test,
         source=about.get("source", table.source),
-        sha256=about.get("sha256", table.sha256),
+        sha256=about.get("file_sha256", {}).get(table.sha256, table.sha256),
         simulated=bool(about.get("simulated", False)),
         total_rows=len(frame),
         notes=(*as_names(about.get("notes", ())), *table.notes, *test_notes, *roles.notes),
     )
 
 
-def _stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+def _stacked(frames: Sequence[pd.DataFrame], columns: Sequence[Column]) -> pd.DataFrame:
     """One frame below another. A label that two files case differently takes its first spelling."""
 
-    def stack(name: str) -> pd.Series:
-        values = pd.concat([frame[name] for frame in frames], ignore_index=True)
-        if not isinstance(frames[0][name].dtype, pd.CategoricalDtype):
+    def stack(column: Column) -> pd.Series:
+        values = pd.concat([frame[column.name] for frame in frames], ignore_index=True)
+        if column.kind != "category":
             return values
+        if column.exact:
+            return values.astype("category")
         first: dict[str, str] = {}
         spelling = {label: first.setdefault(folded(label), label) for label in values.dropna().unique()}
         return values.map(spelling).astype("category")
 
-    return pd.DataFrame({name: stack(name) for name in frames[0].columns})
+    return pd.DataFrame({column.name: stack(column) for column in columns})
 
 
 def _numbered(own: int, total: int) -> tuple[np.ndarray, np.ndarray | None]:

@@ -10,6 +10,8 @@ from kexp.errors import not_found
 
 ColumnKind = Literal["number", "category", "date", "text", "id", "constant"]
 
+BLOCK_ROWS, BLOCK_CELLS = 100_000, 10_000_000
+
 
 @dataclass(frozen=True)
 class Column:
@@ -19,6 +21,11 @@ class Column:
     kind: ColumnKind
     reason: str
     spelling: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def exact(self) -> bool:
+        """Whether some labels differ only in case or the like, so that none is matched loosely."""
+        return bool(self.spelling.get("exact"))
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,11 @@ class Table:
         if position is None:
             raise not_found("column", str(name), names, self.source)
         return self.columns[position]
+
+
+def rows_in_block(width: int) -> int:
+    """How many rows of this many cells to handle at once."""
+    return min(BLOCK_ROWS, BLOCK_CELLS // max(width, 1) + 1)
 
 
 def folded(name: object) -> str:

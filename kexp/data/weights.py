@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kexp.data.table import folded
+from kexp.data.table import position_of
 from kexp.data.target import Target
 from kexp.errors import InputError, listed
 from kexp.settings import Settings
@@ -19,8 +19,8 @@ def class_weights(setting: str | Mapping[Any, float] | None, target: Target, y: 
     if setting is None:
         return None
     if isinstance(setting, Mapping):
-        given = {folded(label): weight for label, weight in setting.items()}
-        return np.array([given.get(folded(label), 1.0) for label in target.classes], dtype=np.float64)
+        given = {_code_of(label, target): weight for label, weight in setting.items()}
+        return np.array([given.get(code, 1.0) for code in range(len(target.classes))], dtype=np.float64)
     counts = np.bincount(y, minlength=len(target.classes))
     return np.asarray(len(y) / np.count_nonzero(counts) / np.maximum(counts, 1))
 
@@ -32,15 +32,18 @@ def check_class_settings(settings: Settings, target: Target) -> None:
         return
     if target.kind not in ("binary", "multiclass"):
         raise InputError(f"--class-weight is for one target of classes, but the task is {target.kind}.")
-    known = {folded(label) for label in target.classes}
     by_label = isinstance(weights, Mapping) and all(
-        folded(label) in known and _between(0, weight, np.inf) for label, weight in weights.items()
+        _code_of(label, target) is not None and _between(0, weight, np.inf) for label, weight in weights.items()
     )
     if not (weights == "balanced" if isinstance(weights, str) else by_label):
         raise InputError(
             f'class_weight (--class-weight) is {weights!r}; expected "balanced", or a dict of weights above 0 '
             f"for the classes {listed(target.classes)}."
         )
+
+
+def _code_of(label: object, target: Target) -> int | None:
+    return position_of(str(label), [str(known) for known in target.classes])
 
 
 def _between(low: float, value: object, high: float) -> bool:

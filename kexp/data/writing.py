@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from kexp.data.drafts import replacing
+from kexp.data.table import rows_in_block
 from kexp.errors import InputError
 
 # A spreadsheet runs text that starts like this, and an apostrophe in front stops it. Text that already
@@ -19,7 +20,6 @@ from kexp.errors import InputError
 _FORMULA = r"^'*(?:[\s\x00\x{a0}\x{feff}]*[-=+@\x{ff0d}\x{ff1d}\x{ff0b}\x{ff20}]|[\t\r\n])"
 _NUMBER = r"^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$"
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".gz", ".zip")
-_ROWS_AT_ONCE = 100_000
 
 
 def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path) -> int:
@@ -106,8 +106,9 @@ def _write_csv(frames: Iterable[pd.DataFrame], file: IO[bytes], separator: str) 
     for number, frame in enumerate(frames):
         if number == 0:
             file.write(separator.join(_text_fields(_strings(frame.columns)).to_pylist()).encode() + b"\n")
-        for start in range(0, len(frame), _ROWS_AT_ONCE):
-            columns = (_fields(values) for _, values in frame.iloc[start : start + _ROWS_AT_ONCE].items())
+        step = rows_in_block(frame.shape[1])
+        for start in range(0, len(frame), step):
+            columns = (_fields(values) for _, values in frame.iloc[start : start + step].items())
             lines = _joined(*columns, between=separator).to_pylist()
             # Most readers would skip a blank line, and so lose the row.
             file.write("\n".join(line or '""' for line in lines).encode() + b"\n")

@@ -119,6 +119,14 @@ def test_abalone_from_a_file(tmp_path, header, sex):
     assert "shells.csv" in sample.source
 
 
+def test_a_frame_derived_from_a_file_does_not_pass_for_that_file(tmp_path):
+    datasets.abalone()[:40].to_csv(tmp_path / "shells.csv", index=False)
+    frame = datasets.abalone(tmp_path / "shells.csv")
+    frames = [frame, frame.assign(Age=frame.Age + 1), frame[::-1], frame.copy()]
+    hashes = [load_sample(each, Settings(target="Age")).sha256 for each in frames]
+    assert [hashes.index(each) for each in hashes] == [0, 1, 2, 0]
+
+
 def test_abalone_says_what_is_missing(monkeypatch, tmp_path):
     (tmp_path / "other.csv").write_bytes(TABLE)
     with pytest.raises(InputError, match="2 number columns"):

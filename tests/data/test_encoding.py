@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 from kexp.data.encoding import Encoder, plan_layout
+from kexp.data.reading import read_like
 from kexp.data.sample import load_sample
 from kexp.errors import InputError
 from kexp.settings import Settings
@@ -131,3 +132,27 @@ def test_arrays_pass_through():
 def test_predicting_does_not_wait_for_scikit_learn():
     code = "import sys, kexp.data.encoding, kexp.data.target; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("cells", "kinds", "levels"),
+    [
+        (["AA", "Aa", "aa"], {}, ("AA", "Aa", "aa")),
+        (["Yes", "yes", "YES "], {}, ("Yes",)),
+        (["M", "m", "F", "f"], {}, ("F", "M")),
+        (["AA", "Aa", "B"], {"g": "category"}, ("AA", "Aa", "B")),
+        (pd.Categorical(["AA", "Aa", "B"]), {}, ("AA", "Aa", "B")),
+        (["true", "TRUE", "false"], {"g": "category"}, ("False", "True")),
+    ],
+)
+def test_case_counts_where_it_is_declared_or_is_all_that_tells_codes_apart(cells, kinds, levels):
+    encoder, _ = fitted(pd.DataFrame({"g": pd.Series(cells).repeat(3)}), column_kinds=kinds)
+    assert encoder.layout.levels == {"g": levels}
+
+
+def test_a_label_never_takes_the_input_of_one_that_it_was_kept_apart_from():
+    frame = pd.DataFrame({"g": ["AA", "Aa", "AA", "aa"], "y": [0, 1, 0, 1]})
+    sample, rows = load_sample(frame, Settings(target="y")), np.arange(3)
+    encoder = Encoder.from_dict(plan_layout(sample, rows, "none").fit(sample.features, rows).to_dict())
+    [(new, _)] = read_like(pd.DataFrame({"g": ["Aa ", "AA", "aa", "aA"]}), sample.columns)
+    assert encoder.transform(new).tolist() == [[0, 1], [1, 0], [0, 0], [0, 0]]

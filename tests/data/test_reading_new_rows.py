@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kexp.data import table as tables
 from kexp.data.reading import read_like, read_table
 from kexp.data.table import Column
 from kexp.errors import InputError
@@ -106,3 +107,50 @@ def test_serial_dates_and_full_stops_are_read_as_in_training(predict, day):
     training = "date,island,y\n43000,Biscoe,1\n43100,Biscoe,0\n43500,Dream,0\n"
     rows = predict(pd.DataFrame({"date": [day], "island": ["Biscoe."]}), training)
     assert rows.to_dict("records") == [{"date": pd.Timestamp("2020-04-03"), "island": "Biscoe"}]
+
+
+SEXES = "x,y\nM,1\nF,0\nM,0\n"
+
+
+@pytest.mark.parametrize("chunk_rows", [5, 100])
+@pytest.mark.parametrize(
+    ("training", "kinds", "message"),
+    [
+        (SEXES, {}, '"Male" in row 0 .* none of its 12 values is a label .* expected M, F.*x=category'),
+        ("x,y\n1,1\n2.5,0\nbroken,0\n", {"x": "number"}, "none of its 12 values is a number"),
+        ("x,y\n2020-01-31,1\n2020-02-01,0\nbroken,0\n", {"x": "date"}, "none of its 12 values is a date"),
+    ],
+)
+def test_a_column_with_no_usable_value_is_refused(predict, training, kinds, message, chunk_rows):
+    with pytest.raises(InputError, match=message):
+        predict(pd.DataFrame({"x": ["Male", "Female", None] * 6}), training, kinds, chunk_rows=chunk_rows)
+
+
+@pytest.mark.parametrize(
+    ("cells", "kinds", "counted"),
+    [
+        (["X"], {}, "1 of 1 value"),
+        (["X"] * 30, {}, "30 of 30 values"),
+        (["X", "Y"] * 15 + ["f", None], {}, "30 of 31 values"),
+        (["X", "Y"] * 15, {"x": "category"}, "30 of 30 values"),
+    ],
+)
+def test_new_labels_are_counted(predict, cells, kinds, counted):
+    notes, reading = [], Reading(column_kinds=kinds)
+    rows = predict(pd.DataFrame({"x": cells}), SEXES, reading=reading, chunk_rows=20, on_note=notes.append)
+    assert len(rows) == len(cells)
+    assert notes == [f'Read as an unknown label: column "x" has "X" in row 0 of DataFrame ({counted}).']
+
+
+def test_stray_words_that_are_read_as_missing_are_counted(predict):
+    notes = []
+    predict("x,y\n1,0\nlost,0\n", "x,y\n1,1\n2.5,0\nbroken,0\n", {"x": "number"}, on_note=notes.append)
+    assert len(notes) == 1
+    assert '"lost" in line 3' in notes[0]
+
+
+def test_a_wider_parquet_file_comes_in_fewer_rows_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "BLOCK_CELLS", 19)
+    for width, rows in [(2, [10]), (4, [5, 5])]:
+        pd.DataFrame(np.ones((10, width))).rename(columns=str).to_parquet(tmp_path / "new.parquet")
+        assert [len(typed) for typed, _ in read_like(tmp_path / "new.parquet", [Column("0", "number", "")])] == rows

@@ -150,3 +150,17 @@ def test_bad_input_is_named(data, settings, message):
 def test_a_dataframe_paired_with_no_column_of_targets_is_refused(y):
     with pytest.raises(InputError, match="do not make a table"):
         load_sample((table(), y), Settings())
+
+
+def test_classes_that_differ_only_in_case_stay_apart_in_the_test_rows_too():
+    frame = table(10).assign(y=["a", "A"] * 5)
+    sample = load(frame, test_data=frame[1:3])
+    assert sample.truth.y.tolist() == ["a", "A"] * 5 + ["A", "a"]
+    assert 'Kept the labels "A" and "a"' in sample.notes[0]
+
+
+def test_test_rows_have_new_groups_but_not_a_feature_that_is_spelled_otherwise():
+    frame, new = table(ward=["a", "b"] * 30), table(ward=["c", "d"] * 30)
+    assert load(frame, test_data=new, group="ward").notes == ()
+    with pytest.raises(InputError, match="none of its 60 values"):
+        load(frame, test_data=new)

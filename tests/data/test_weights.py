@@ -23,3 +23,8 @@ def test_balanced_weights_equal_scikit_learns():
 def test_a_setting_of_the_wrong_type_gets_a_message(given):
     with pytest.raises(InputError, match="expected"):
         check_class_settings(Settings(**given), TARGET)
+
+
+def test_a_weight_goes_to_the_class_of_its_exact_spelling_or_else_of_another_case():
+    target = Target(("y",), "multiclass", ("A", "a", "b"))
+    assert class_weights({"a": 2, "B": 3}, target, np.arange(3)).tolist() == [1, 2, 3]

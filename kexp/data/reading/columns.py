@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kexp.data.reading.kinds import Guess
-from kexp.data.reading.labels import BLANKS, Distinct, commonest_spellings, missing_words
+from kexp.data.reading.labels import BLANKS, Distinct, commonest_spellings, label_keys, missing_words
 from kexp.data.reading.parsed import Parsed
 from kexp.data.reading.settling import SETTINGS, Written, settle, stray_cells
 from kexp.data.table import Column
@@ -38,16 +39,18 @@ class Typed:
     notes: tuple[str, ...] = ()
 
 
-def finish(written: Written, guess: Guess, habits: Habits, lenient: bool) -> Typed:
-    """`lenient` reads stray cells as missing, and says so."""
+def finish(written: Written, guess: Guess, habits: Habits, declared: bool) -> Typed:
+    """Where the user has `declared` the kind, stray cells are read as missing, and labels stay as written."""
     column, content = Column(written.name, guess.kind, guess.reason), guess.content
     if isinstance(content, Parsed):
         if guess.kind in SETTINGS:
-            return _values(written, column, content, habits, lenient)
+            return _values(written, column, content, habits, lenient=declared)
         return Typed(column, written.as_read(content.gaps).array)
     missing = missing_words(content, habits.gaps)
     column = dataclasses.replace(column, spelling={"missing": missing})
-    return _categories(column, content) if guess.kind == "category" else Typed(column, written.as_read(missing).array)
+    if guess.kind == "category":
+        return _categories(column, content, declared or isinstance(written.cells.dtype, pd.CategoricalDtype))
+    return Typed(column, written.as_read(missing).array)
 
 
 def _values(written: Written, column: Column, parsed: Parsed, habits: Habits, lenient: bool) -> Typed:
@@ -75,18 +78,27 @@ def _values(written: Written, column: Column, parsed: Parsed, habits: Habits, le
     return Typed(Column(name, kind, reason, spelling), values, tuple(notes))
 
 
-def _categories(column: Column, labels: Distinct) -> Typed:
-    names = commonest_spellings(labels, [*BLANKS, *column.spelling["missing"]])
+def _categories(column: Column, labels: Distinct, as_written: bool) -> Typed:
+    names = commonest_spellings(labels, [*BLANKS, *column.spelling["missing"]], as_written)
     values = labels.categorical(names)
     counts = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
     common = values.categories[np.argsort(-counts, kind="stable")[:_STORED_LABELS]]
-    notes = []
+    spelling, notes = {**column.spelling, "labels": common.tolist()}, []
     if names.count() > len(counts):
         first = int((names.notna() & (names != labels.labels)).argmax())
         notes.append(
             f'Merged labels of column "{column.name}" that differ only in case, spacing or a final full stop, '
-            f'such as "{labels.labels[first]}" into "{names[first]}".'
+            f'such as "{labels.labels[first]}" into "{names[first]}". '
+            f'--column "{column.name}=category" keeps them apart.'
         )
+    elif alike := _alike(values.categories):
+        spelling["exact"] = True
+        notes.append(f'Kept the labels "{alike[0]}" and "{alike[1]}" of column "{column.name}" apart, as written.')
     reason = ", ".join(filter(None, [column.reason, f"{len(counts):,} label{'s' * (len(counts) != 1)}"]))
-    spelling = {**column.spelling, "labels": common.tolist()}
     return Typed(dataclasses.replace(column, reason=reason, spelling=spelling), values, tuple(notes))
+
+
+def _alike(labels: pd.Index) -> list[str]:
+    """Some labels that share one key, if any do."""
+    keys = label_keys(pd.Series(labels))
+    return labels[keys.isin(keys[keys.duplicated()].head(1))].tolist()

@@ -91,16 +91,23 @@ def label_keys(labels: pd.Series) -> pd.Series:
     return keys.str.replace(r"([a-z]|[^\x00-\x7f])\.$", r"\1", regex=True)
 
 
-def commonest_spellings(column: Distinct, missing: Collection[str]) -> pd.Series:
-    """For each label, the commonest of those with the same key; NaN for the missing ones."""
+def commonest_spellings(column: Distinct, missing: Collection[str], as_written: bool) -> pd.Series:
+    """For each label, the commonest of those with the same key, or itself if `as_written`; NaN for missing ones."""
     labels = column.labels.iloc[np.argsort(-column.counts, kind="stable")]
     labels = labels[column.other_than(missing)[labels.index]]
     keys = label_keys(labels)
     if keys.isin(["true", "false"]).all():
         labels = labels.str.title()
+    elif as_written or _only_case_tells(labels, keys):
+        keys = labels
     groups = pd.factorize(keys)[0]
     commonest = labels.iloc[np.unique(groups, return_index=True)[1][groups]]
     return commonest.set_axis(labels.index).reindex(column.labels.index)
+
+
+def _only_case_tells(labels: pd.Series, keys: pd.Series) -> bool:
+    """Whether these are short codes that would all become one, like AA, Aa and aa."""
+    return bool(keys.nunique() == 1 and labels.str.isalpha().all() and labels.str.len().max() <= 2)
 
 
 def missing_words(column: Distinct, gaps: Collection[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Reads new rows by the decisions taken on the training table, in chunks."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,8 @@ from kexp.data.reading.parsed import Parsed
 from kexp.data.reading.rows import SetAside
 from kexp.data.reading.settling import SETTINGS, Written, settle, stray_cells
 from kexp.data.reading.sources import Cells, Source, open_cells
-from kexp.data.table import Column, position_of
+from kexp.data.reading.unusable import Unusable
+from kexp.data.table import BLOCK_ROWS, Column, position_of
 from kexp.errors import InputError, listed, not_found
 from kexp.settings import Reading
 
@@ -30,12 +32,14 @@ def read_like(
     *,
     keep: Sequence[str] = (),
     file_columns: Sequence[str] = (),
-    chunk_rows: int = 100_000,
+    group: str | None = None,
+    chunk_rows: int = BLOCK_ROWS,
     on_note: Callable[[str], object] = lambda note: None,
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """Yield the typed `columns` and the `keep` columns as written, a row for each data row, in order.
 
     `file_columns` are all the training table's names, by which a file with no header is matched.
+    The `group` column is expected to hold new labels.
     After the last chunk, `on_note` gets a sentence for each thing that was skipped or assumed.
     """
     wanted = [column.name for column in columns]
@@ -45,20 +49,32 @@ def read_like(
     )
     places = _places(wanted, names, cells.origin.name)
     kept = _places(keep, names, cells.origin.name)
-    reader, aside, done = _Reader(columns, reading), SetAside(cells.origin.place), 0
-    for block in cells.chunks(aside):
-        for start in range(0, len(block), chunk_rows):
-            chunk = block.iloc[start : start + chunk_rows]
-            rows = pd.RangeIndex(done, done + len(chunk))
-            index = source.index[done : rows.stop] if isinstance(source, pd.DataFrame) else rows
-            done = rows.stop
-            typed = reader.read([Written(name, chunk[place], cells.origin) for name, place in places.items()])
-            as_written = {names[place]: chunk[place].array for place in kept.values()}
-            yield pd.DataFrame(typed, index, copy=False), pd.DataFrame(as_written, index)
+    asked = {position_of(str(name), wanted): kind for name, kind in reading.column_kinds.items()}
+    counts = {column.name: Unusable(column, asked.get(place) == column.kind) for place, column in enumerate(columns)}
+    judged = [unusable for name, unusable in counts.items() if name != group]
+    reader, aside, done = _Reader(columns, reading, counts), SetAside(cells.origin.place), 0
+    for chunk, is_last in _chunks(cells.chunks(aside), chunk_rows):
+        rows = pd.RangeIndex(done, done + len(chunk))
+        index = source.index[done : rows.stop] if isinstance(source, pd.DataFrame) else rows
+        done = rows.stop
+        typed = reader.read([Written(name, chunk[place], cells.origin) for name, place in places.items()])
+        # Only the whole file can be judged. One of a single chunk is refused before any of it is used.
+        for unusable in judged if is_last else ():
+            unusable.check()
+        as_written = {names[place]: chunk[place].array for place in kept.values()}
+        yield pd.DataFrame(typed, index, copy=False), pd.DataFrame(as_written, index)
     if not done:
         raise InputError(f"{cells.origin.name} has no data rows; expected at least one.")
-    for note in (*(cells.notes if cells.header else ()), *aside.notes()):
+    for note in (*(cells.notes if cells.header else ()), *aside.notes(), *(u.note() for u in judged if u.count)):
         on_note(note)
+
+
+def _chunks(blocks: Iterator[pd.DataFrame], rows: int) -> Iterator[tuple[pd.DataFrame, bool]]:
+    """The blocks cut to at most so many rows, each with whether it is the last."""
+    chunks = (block.iloc[start : start + rows] for block in blocks for start in range(0, len(block), rows))
+    for chunk, following in itertools.pairwise(itertools.chain(chunks, [None])):
+        assert chunk is not None
+        yield chunk, following is None
 
 
 def _places(wanted: Sequence[str], names: list[str], source: str) -> dict[str, int]:
@@ -94,6 +110,7 @@ class _Reader:
 
     columns: Sequence[Column]
     reading: Reading
+    unusable: dict[str, Unusable]
     ways: dict[str, str] = field(default_factory=dict)
 
     def read(self, chunk: list[Written]) -> dict[str, Any]:
@@ -113,10 +130,20 @@ class _Reader:
                 stored = None if column.kind in changed else _stored_way(column)
                 typed[column.name] = self._values(column, written, parsed[column.name], stored, proven)
             elif column.kind == "category":
-                typed[column.name] = _categories(column, written.cells)
+                typed[column.name] = self._categories(column, written)
             else:
                 typed[column.name] = written.as_read(column.spelling.get("missing", ())).array
         return typed
+
+    def _categories(self, column: Column, written: Written) -> "pd.Categorical[Any]":
+        found = Distinct.of(written.cells)
+        labels = found.labels.where(found.other_than([*BLANKS, *column.spelling.get("missing", ())]))
+        known = pd.Series(column.spelling.get("labels", ()), dtype="str")
+        labels = labels if column.exact else _respelled(labels, known)
+        filled = labels.notna().to_numpy()
+        unknown = filled & ~labels.isin(known).to_numpy()
+        self.unusable[column.name].add(written, int(found.counts[filled].sum()), np.flatnonzero(unknown[found.codes]))
+        return found.categorical(labels)
 
     def _parse(self, column: Column, cells: pd.Series) -> Parsed:
         given = self.ways.get(column.name) or getattr(self.reading, SETTINGS[column.kind])
@@ -142,8 +169,9 @@ class _Reader:
             )
         strays = parsed.strays(way)
         lenient = column.spelling.get("strays") and len(strays) == parsed.filled.sum() - parsed.fitting
-        if len(strays) and not lenient and self.reading.column_kinds.get(column.name) != column.kind:
+        if len(strays) and not lenient and not self.unusable[column.name].declared:
             raise InputError(f"{stray_cells(written, column.kind, strays)}. Correct it or leave it empty.")
+        self.unusable[column.name].add(written, int(parsed.filled.sum()), strays)
         _check_unit(column, written, parsed)
         return np.require(parsed.ways[way], requirements="W")
 
@@ -165,13 +193,11 @@ def _check_unit(column: Column, written: Written, parsed: Parsed) -> None:
         )
 
 
-def _categories(column: Column, cells: pd.Series) -> "pd.Categorical[Any]":
-    found = Distinct.of(cells)
-    labels = found.labels.where(found.other_than([*BLANKS, *column.spelling.get("missing", ())]))
-    known = pd.Series(column.spelling.get("labels", ()), dtype="str")
+def _respelled(labels: pd.Series, known: pd.Series) -> pd.Series:
+    """Each label as the training table spelled it, if it had it at all."""
     spellings = pd.Series(known.array, _loose_keys(known))
     matched = _loose_keys(labels).map(spellings[~spellings.index.duplicated()]).astype("str")
-    return found.categorical(labels.where(labels.isin(known) | matched.isna(), matched))
+    return labels.where(labels.isin(known) | matched.isna(), matched)
 
 
 def _loose_keys(labels: pd.Series) -> pd.Series:

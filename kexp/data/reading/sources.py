@@ -21,12 +21,11 @@ from kexp.data.reading.header import Layout, find_layout
 from kexp.data.reading.labels import as_text
 from kexp.data.reading.rows import SetAside, Sieve
 from kexp.data.reading.workbook import open_workbook
-from kexp.data.table import folded
+from kexp.data.table import folded, rows_in_block
 from kexp.errors import InputError
 from kexp.settings import Reading
 
 Source = str | Path | pd.DataFrame
-_PARQUET_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ def open_cells(source: Source, reading: Reading, wanted: Collection[str], new_ro
 def fingerprint(source: Source) -> str:
     """SHA-256 of a file's bytes, or of a DataFrame's names and values."""
     if not isinstance(source, pd.DataFrame):
-        with _expanded(source).open("rb") as stream:
+        with expanded(source).open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     digest = hashlib.sha256(json.dumps([str(name) for name in source.columns]).encode())
     for _, values in source.items():
@@ -114,7 +113,7 @@ def _frame_cells(frame: pd.DataFrame, wanted: Collection[str]) -> Cells:
 
 
 def _file_cells(name: str, reading: Reading, wanted: Collection[str], new_rows: bool) -> Cells:
-    path = _expanded(name)
+    path = expanded(name)
     try:
         if not path.is_file():
             found = "is not a file" if path.exists() else "does not exist"
@@ -189,7 +188,7 @@ def _parquet_cells(path: Path, origin: Origin) -> Cells:
         types = {pa.int64(): pd.Int64Dtype(), pa.int32(): pd.Int32Dtype()}
         start = 0
         with _parquet(path) as file:
-            for batch in file.iter_batches(_PARQUET_ROWS):
+            for batch in file.iter_batches(rows_in_block(len(header))):
                 chunk = batch.to_pandas(ignore_metadata=True, types_mapper=types.get)
                 chunk.columns, chunk.index = range(len(header)), range(start, start + len(chunk))
                 start += len(chunk)
@@ -198,5 +197,5 @@ def _parquet_cells(path: Path, origin: Origin) -> Cells:
     return Cells(origin, header, len(header), chunks, lambda: rows)
 
 
-def _expanded(name: str | Path) -> Path:
+def expanded(name: str | Path) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111  (pathlib's raises on a name like ~$book.xlsx)

@@ -58,7 +58,7 @@ def read_table(
         if given and given != written.name:
             notes.append(f'Column {place + 1} is also named "{given}", so it is now "{written.name}".')
         try:
-            typed.append(finish(written, guess, habits, lenient=place in asked))
+            typed.append(finish(written, guess, habits, declared=place in asked))
         except InputError:
             if place not in ignored:
                 raise
@@ -77,7 +77,7 @@ def retype(table: Table, name: str, kind: ColumnKind, reading: Reading = _DEFAUL
         return table
     written = Written(old.name, table.frame[old.name], Origin(table.source, "data row"))
     ways = frozenset(column.spelling.get(key) or "" for column in table.columns for key in SETTINGS.values())
-    typed = finish(written, as_asked(written.cells, kind, reading), Habits(ways, frozenset()), lenient=False)
+    typed = finish(written, as_asked(written.cells, kind, reading), Habits(ways, frozenset()), declared=False)
     frame = table.frame.copy(deep=False)
     frame[old.name] = typed.values
     columns = tuple(typed.column if column is old else column for column in table.columns)

@@ -1,0 +1,51 @@
+"""Counts the cells of new rows that tell a model nothing: new labels, and words among numbers or dates."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kexp.data.reading.settling import Written
+from kexp.data.table import Column
+from kexp.errors import InputError, listed
+
+# Fewer cells than this may all be odd by chance.
+MANY = 10
+
+
+@dataclass
+class Unusable:
+    """One column's count over all the chunks of a file. `declared` says that --column names its kind."""
+
+    column: Column
+    declared: bool
+    filled: int = 0
+    count: int = 0
+    first: str = ""
+    examples: set[str] = field(default_factory=set)
+
+    def add(self, written: Written, filled: int, positions: np.ndarray) -> None:
+        self.filled += filled
+        self.count += len(positions)
+        if len(positions) and len(self.examples) < 2:
+            self.first = self.first or written.cell(positions[0])
+            self.examples.update(written.cells.iloc[positions].astype("str").str.strip().unique()[:2])
+
+    def check(self) -> None:
+        """One new label throughout may be a new shop or month. Several, and no known one, are another spelling."""
+        name, kind = self.column.name, self.column.kind
+        if self.count < max(self.filled, MANY):
+            return
+        start = f"{self.first}, and none of its {self.count:,} values is"
+        if kind != "category":
+            raise InputError(f"{start} a {kind}, as in the training table. Correct them or leave them empty.")
+        if len(self.examples) > 1 and not self.declared:
+            raise InputError(
+                f"{start} a label of the training table; expected {listed(self.column.spelling['labels'])}. "
+                f'Spell them as it did, or pass --column "{name}=category" if they are all new.'
+            )
+
+    def note(self) -> str:
+        cells = f"{self.count:,} of {self.filled:,} value{'s' * (self.filled > 1)}"
+        if self.column.kind == "category":
+            return f"Read as an unknown label: {self.first} ({cells})."
+        return f"Read as missing: {self.first}, where a {self.column.kind} is expected ({cells})."
