@@ -1,5 +1,6 @@
 """Encoders and models: saved, loaded, and applied to new rows."""
 
+import math
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -15,11 +16,11 @@ import kexp.models  # noqa: F401  (registers the built-in model's layers)
 from kexp.data.drafts import writing
 from kexp.data.encoding import Encoder, Features
 from kexp.data.reading import read_like
-from kexp.data.table import Column
+from kexp.data.table import Column, rows_in_block
 from kexp.data.target import Target
 from kexp.errors import InputError
 from kexp.results import folder as folders
-from kexp.results.predictions import prediction_table
+from kexp.results.predictions import columns_for, prediction_table
 from kexp.settings import Reading
 from kexp.training.head import Head, outputs_of
 from kexp.training.rows import Array
@@ -78,13 +79,17 @@ class Predictor:
         return np.asarray(sum(each) / len(self.networks))
 
     def tables(
-        self, source: Any, reading: Reading, keep: Sequence[str], note: Callable[[str], None]
+        self, source: Any, reading: Reading, keep: Sequence[str], margins: Array | None, note: Callable[[str], None]
     ) -> Iterator[pd.DataFrame]:
-        """Predictions for a file, DataFrame or array, a block of rows at a time."""
+        """Predictions for a file, DataFrame or array, a block of rows at a time. `margins` add an interval."""
         far: Counter[str] = Counter()
         for features, kept in self._blocks(source, reading, keep, note):
             far.update(self.networks[0].encoder.far_outside(features))
-            table = prediction_table(self.target, self.values(features), self.threshold)
+            values = self.values(features)
+            table = prediction_table(self.target, values, self.threshold)
+            if margins is not None:
+                table[columns_for("lower", self.target)] = values - margins
+                table[columns_for("upper", self.target)] = values + margins
             if clash := set(kept.columns) & set(table.columns):
                 raise InputError(f'--keep "{clash.pop()}" has the name of an output column. Rename it.')
             yield pd.concat([kept, table.set_axis(kept.index)], axis=1)
@@ -96,7 +101,10 @@ class Predictor:
     ) -> Iterator[tuple[Features, pd.DataFrame]]:
         is_table = isinstance(source, str | Path | pd.DataFrame)
         if self.columns and is_table:
-            return read_like(source, self.columns, reading, keep=keep, file_columns=self.file_columns, on_note=note)
+            rows = rows_in_block(math.prod(self.networks[0].encoder.layout.shape) + self.target.outputs)
+            return read_like(
+                source, self.columns, reading, keep=keep, file_columns=self.file_columns, chunk_rows=rows, on_note=note
+            )
         if self.columns or isinstance(source, str | Path):
             trained_on = "a table, so give it a file or DataFrame" if self.columns else "arrays, so give it one"
             raise InputError(f"cannot predict from a {type(source).__name__}: the run was trained on {trained_on}.")

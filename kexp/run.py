@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from kexp.errors import InputError
 from kexp.report import page, plots
 from kexp.report.progress import Display
 from kexp.report.text import printable
 from kexp.results import comparison
 from kexp.results.comparison import Comparison
-from kexp.results.folder import SUMMARY, claimed_for_copy, find_run, read_json, write_json
+from kexp.results.folder import SUMMARY, claimed_for_copy, find_run, follow_latest, read_json, unchanged, write_json
 from kexp.results.intervals import half_widths
-from kexp.results.predictions import columns_for
 from kexp.results.record import Record, read_record, write_tables
 from kexp.settings import Reading, as_names
 from kexp.startup import load_keras
@@ -32,11 +30,12 @@ class Run(Record):
     """What `Task.cross_validate` and `kexp.load` return."""
 
     # A function, so that a loaded run imports Keras only when it first predicts.
-    predictor: Callable[[], "Predictor"]
+    predictor: Callable[[], "Predictor"] = dataclasses.field(kw_only=True)
 
     @classmethod
     def of(cls, record: Record, predictor: Callable[[], "Predictor"]) -> "Run":
-        return cls(*(getattr(record, field.name) for field in dataclasses.fields(Record)), predictor)  # type: ignore[call-arg]
+        # Through vars, so that a table which has not been read yet stays so.
+        return cls(*(vars(record)[field.name] for field in dataclasses.fields(Record)), predictor=predictor)
 
     @property
     def models(self) -> list[Any]:
@@ -59,12 +58,7 @@ class Run(Record):
     ) -> Iterator[pd.DataFrame]:
         """`predict` for a file too large to hold, a block of rows at a time."""
         margins = None if interval is None else half_widths(self, interval)
-        for table in self.predictor().tables(rows, Reading(**reading), as_names(keep), Display().warn):
-            if margins is not None:
-                predicted = table[columns_for("prediction", self.target)].to_numpy()
-                table[columns_for("lower", self.target)] = predicted - margins
-                table[columns_for("upper", self.target)] = predicted + margins
-            yield table
+        yield from self.predictor().tables(rows, Reading(**reading), as_names(keep), margins, Display().warn)
 
     def plot_curve(self, skip: int = 0) -> Figure:
         """The averaged validation curve, without its first `skip` epochs."""
@@ -104,22 +98,30 @@ class Run(Record):
 def load(path: str | Path) -> Run:
     """A saved run, or the winner of a saved sweep. No code from the folder is run."""
     folder = find_run(path).resolve()
-    return Run.of(read_record(folder), cache(partial(_load_predictor, folder, read_json(folder / SUMMARY))))
+    summary = read_json(folder / SUMMARY)
+    return Run.of(read_record(folder, summary), cache(partial(_load_predictor, folder, summary)))
 
 
 def _load_predictor(folder: Path, summary: dict[str, Any]) -> "Predictor":
-    if read_json(folder / SUMMARY) != summary:
-        raise InputError(f"{folder} has changed since it was loaded, as when a sweep gets a new winner. Load it again.")
     load_keras()
     from kexp.predictor import Predictor
 
-    return Predictor.load(folder / "model")
+    with unchanged(folder, summary):
+        return Predictor.load(folder / "model")
 
 
 def compare(*runs: Run | str | Path) -> Comparison:
     """Rank runs, or run folders, by their CV score, with a paired test of each against the best."""
     named: dict[str, Record] = {}
-    for number, run in enumerate(runs, start=1):
+    for number, run in enumerate(_without_aliases(runs), start=1):
         name = run.summary["task"] if isinstance(run, Run) else printable(run)
         named[f"{name} ({number})" if name in named else name] = run if isinstance(run, Run) else load(run)
     return comparison.compare(named)
+
+
+def _without_aliases(runs: Sequence[Run | str | Path]) -> Iterator[Run | str | Path]:
+    """A second path to a folder is left out, as a shell's * finds the newest run again under `latest`."""
+    first: dict[Path, str | Path] = {}
+    for run in runs:
+        if isinstance(run, Run) or first.setdefault(follow_latest(Path(run)).resolve(), run) == run:
+            yield run

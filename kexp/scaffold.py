@@ -4,12 +4,14 @@ import json
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 from kexp.data.drafts import replacing, writing
+from kexp.data.reading.sources import expanded
 from kexp.data.sample import load_sample
 from kexp.data.target import describe_target
 from kexp.errors import InputError
-from kexp.settings import Settings
+from kexp.settings import Reading, Settings
 
 TEMPLATE = """\
 from pathlib import Path
@@ -36,15 +38,16 @@ def build(hp):
     return model
 
 
-task = kexp.Task(DATA, target={target}, build=build, folds=5, epochs=100, batch_size=32)
+task = kexp.Task({arguments})
 """
 
 
-def write_experiment(name: str, data: Path, target: str) -> Path:
-    path = Path(name) if name.endswith(".py") else Path("experiments", f"{name}.py")
+def write_experiment(name: str, data: Path, target: str, **reading: Any) -> Path:
+    """`reading` holds settings of `Reading`, which the experiment then keeps."""
+    path = expanded(name) if name.endswith(".py") else Path("experiments", f"{name}.py")
     if path.exists():
         raise InputError(f"{path} already exists, and is never overwritten. Choose another name.")
-    sample = load_sample(data, Settings(target=target))
+    sample = load_sample(data, Settings(target=target, **vars(Reading(**reading))))
     found = describe_target(sample)
     if found.kind == "regression":
         truth = sample.truth.iloc[:, 0]
@@ -58,8 +61,8 @@ def write_experiment(name: str, data: Path, target: str) -> Path:
         softmax = f'layers.Dense({found.outputs}, activation="softmax"),'
         head, loss, metric = [softmax], "sparse_categorical_crossentropy", "accuracy"
     source = TEMPLATE.format(
-        data=_quoted(_seen_from(path.parent.resolve(), data.resolve()).as_posix()),
-        target=_quoted(found.names[0]),
+        data=_quoted(_seen_from(path.parent.resolve(), expanded(data).resolve()).as_posix()),
+        arguments=_arguments(found.names[0], reading),
         head="\n".join(" " * 12 + line for line in head),
         loss=loss,
         metric=metric,
@@ -71,10 +74,17 @@ def write_experiment(name: str, data: Path, target: str) -> Path:
     return path
 
 
+def _arguments(target: str, reading: dict[str, Any]) -> str:
+    """On one line, or with reading settings, on a line each."""
+    usual = ["DATA", f"target={_quoted(target)}", "build=build", "folds=5", "epochs=100", "batch_size=32"]
+    given = [f"{name}={_quoted(value) if isinstance(value, str | dict) else value}" for name, value in reading.items()]
+    return "".join(f"\n    {argument}," for argument in usual + given) + "\n" if given else ", ".join(usual)
+
+
 def _seen_from(folder: Path, file: Path) -> Path:
     """Windows has no relative path from one drive to another."""
     return Path(os.path.relpath(file, folder)) if file.drive == folder.drive else file
 
 
-def _quoted(text: str) -> str:
+def _quoted(text: str | dict[str, str]) -> str:
     return json.dumps(text, ensure_ascii=False)

@@ -1,8 +1,10 @@
 """Saving, loading, resuming and predicting."""
 
 import json
+import runpy
 import shutil
 import zipfile
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 from keras import layers
 
 import kexp
+from kexp.scaffold import write_experiment
 from kexp.training.trainer import Trainer
 from tests.tasks import ROOT, builder, table, task
 
@@ -56,7 +59,9 @@ def test_one_new_row_with_a_gap_an_unseen_level_and_a_wild_value(saved, tmp_path
     predicted = saved[0].predict(tmp_path / "new.csv", keep="code")
     assert predicted.code.tolist() == ["0007"]
     assert predicted.filter(like="p_").sum(axis=1).tolist() == pytest.approx([1])
-    assert '"a" lies far outside' in capsys.readouterr().err
+    warnings = capsys.readouterr().err
+    assert '"a" lies far outside' in warnings
+    assert 'unknown label: column "shade" has "pink"' in warnings
     with pytest.raises(kexp.InputError, match='no column "shade"'):
         saved[0].predict(table()[["a", "b"]])
 
@@ -148,6 +153,8 @@ def test_intervals_cover_new_rows():
     run, new = task(frame=table(600)).cross_validate(), table(2000, seed=1)
     predicted = run.predict(new, interval=0.9)
     assert new.amount.between(predicted.lower, predicted.upper).mean() == pytest.approx(0.9, abs=0.04)
+    with pytest.raises(kexp.InputError, match='"lower" has the name of an output column'):
+        run.predict(new.assign(lower=1), interval=0.9, keep="lower")
 
 
 def test_a_sweep_and_run_of_format_1_still_open():
@@ -158,3 +165,12 @@ def test_a_sweep_and_run_of_format_1_still_open():
     predicted = run.predict(pd.read_csv(ROOT / "tests" / "stored" / "format_1.csv").iloc[run.test.row])
     np.testing.assert_allclose(predicted.p_yes, run.test.p_yes, atol=1e-5)
     assert run.summary["task"] in sweep._repr_html_()
+
+
+def test_a_new_experiment_keeps_its_reading_settings_and_finds_a_table_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "days.csv").write_text("day\tcode\ty\n01/02/2020\t1\t1.5\n03/04/2020\t2\t2.5\n05/04/2020\t1\t4\n")
+    reading = {"date_order": "dmy", "separator": "\t", "header": True, "column_kinds": {"code": "category"}}
+    written = runpy.run_path(write_experiment(str(tmp_path / "mine.py"), Path("~/days.csv"), "y", **reading))["task"]
+    assert written.data.samefile(tmp_path / "days.csv")
+    assert {name: getattr(written, name) for name in reading} == reading

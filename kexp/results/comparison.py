@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from kexp.errors import InputError, listed
-from kexp.results.curves import Floats
 from kexp.results.paired import Difference, overlap, paired_difference
 from kexp.results.record import Record
 
@@ -58,7 +57,7 @@ def compare(records: Mapping[str, Record]) -> Comparison:
     if len(records) < 2:
         raise InputError(f"found {len(records)} run to compare; expected two or more. kexp ls lists them.")
     metric = _shared_metric(records)
-    ranked = dict(sorted(records.items(), key=lambda item: _errors(item[1], metric).mean()))
+    ranked = dict(sorted(records.items(), key=lambda item: item[1].fold_errors(metric).mean()))
     # The best is picked after the fact, so every pair that could have been tested counts, not just its own.
     pairs = sum(math.comb(size, 2) for size in Counter(map(_footing, records.values())).values())
     best = next(iter(ranked.values()))
@@ -78,10 +77,6 @@ def _shared_metric(records: Mapping[str, Record]) -> str:
     return max(shared, key=[summary["metric"] for summary in summaries].count)
 
 
-def _errors(record: Record, metric: str) -> Floats:
-    return np.array([fold["scores"][metric] for fold in record.summary["folds"]], dtype=np.float64)
-
-
 def _footing(record: Record) -> tuple[Hashable, ...]:
     """What runs must share for their folds to pair up, in the order of `ASPECTS`."""
     summary = record.summary
@@ -90,7 +85,7 @@ def _footing(record: Record) -> tuple[Hashable, ...]:
 
 
 def _row(record: Record, best: Record, metric: str, pairs: int) -> dict[str, Any]:
-    errors, least = _errors(record, metric), _errors(best, metric)
+    errors, least = record.fold_errors(metric), best.fold_errors(metric)
     if _footing(record) == _footing(best):
         gap = paired_difference(errors - least, overlap(best.summary["folds"]), pairs)
         verdict = WORSE if gap.beyond_noise else CANNOT_TELL

@@ -21,7 +21,8 @@ UNFINISHED = "unfinished"
 SWEEP, JOURNAL, TRIALS, BEST = "sweep.json", "journal.jsonl", "trials.csv", "best"
 LOCK = ".lock"
 MARKS = (SUMMARY, JOURNAL)
-TABLES = ("history.csv", "oof.csv", "test.csv", "importance.csv", TRIALS)
+RUN_TABLES = {name: f"{name}.csv" for name in ("history", "oof", "test", "importance")}
+TABLES = (*RUN_TABLES.values(), TRIALS)
 
 
 class NewerFormat(InputError):
@@ -71,6 +72,18 @@ def reading(path: Path) -> Iterator[None]:
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as problem:
         cause = f"no {problem}" if isinstance(problem, KeyError) else getattr(problem, "strerror", None)
         raise damaged(path, cause or problem) from None
+
+
+@contextmanager
+def unchanged(folder: Path, summary: Mapping[str, Any]) -> Iterator[None]:
+    """Whatever the block reads, or fails to, counts only if the folder still holds the run of this summary."""
+    try:
+        yield
+    finally:
+        if read_json(folder / SUMMARY) != summary:
+            raise InputError(
+                f"{folder} has changed since it was loaded, as when a sweep gets a new winner. Load it again."
+            )
 
 
 def damaged(path: Path, problem: object) -> InputError:

@@ -33,10 +33,10 @@ class Standing:
 
 def standings(record: Record) -> list[Standing]:
     folds, metric = record.summary["folds"], record.summary["metric"]
-    network = np.array([fold["scores"][metric] for fold in folds], dtype=np.float64)
+    network = record.fold_errors(metric)
 
     def against(name: str) -> Standing:
-        baseline = np.array([fold["baselines"][name][metric] for fold in folds], dtype=np.float64)
+        baseline = record.fold_errors(metric, name)
         clear = paired_difference(network - baseline, overlap(folds)).beyond_noise
         return Standing(name, network.mean(), baseline.mean(), int((network < baseline).sum()), clear)
 

@@ -38,8 +38,8 @@ def test_labels_match_scikit_learn():
 def test_labels_are_recognised_after_a_round_trip(classes, tmp_path):
     record = make_record(Target(("y",), "binary", classes))
     write_tables(record, tmp_path)
-    write_json(tmp_path / SUMMARY, record.summary | {"rows": {"test": 0}})
-    assert diagnostics.confusion(read_record(tmp_path)).equals(diagnostics.confusion(record))
+    write_json(tmp_path / SUMMARY, summary := record.summary | {"rows": {"test": 0}})
+    assert diagnostics.confusion(read_record(tmp_path, summary)).equals(diagnostics.confusion(record))
 
 
 def test_thresholds_are_about_the_positive_class_and_include_the_runs_own():
