@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from kexp.data import drafts
 from kexp.errors import ClusterLost, InputError, TrainingError, within_memory
 from kexp.flags import with_flags
 from kexp.results import folder as folders
-from kexp.settings import COMMON, Reading, Search, Settings
+from kexp.settings import COMMON, Place, Reading, Search, Settings
 from kexp.startup import cores, without_collections
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ TableFile = Annotated[Path, Argument(metavar="TABLE", help="A CSV, TSV, Excel or
 
 
 @app.command()
-@with_flags(Settings)
+@with_flags(Settings, Place)
 def run(
     source: Source,
     data: Data = None,
@@ -64,7 +65,7 @@ def run(
 
 
 @app.command()
-@with_flags(Search, Settings)
+@with_flags(Search, Settings, Place)
 def tune(
     source: Source,
     data: Data = None,
@@ -100,7 +101,6 @@ def predict(
 ) -> None:
     """Predict for each row of a table."""
     from kexp.data.writing import print_table, write_table
-    from kexp.experiment import import_file
     from kexp.run import load
 
     if out and out.exists() and table.exists() and out.samefile(table):
@@ -109,6 +109,8 @@ def predict(
         raise InputError(f"-o names {out}, which is part of a run or sweep and would be lost. Choose another file.")
     loaded = load(run)
     for module in modules or ():
+        from kexp.experiment import import_file
+
         import_file(module)
     blocks = loaded.predict_in_blocks(table, interval=interval, keep=keep or (), **reading)
     if out:
@@ -169,20 +171,27 @@ def ls(root: Annotated[Path, Argument(help="The folder to search.")] = Path("run
 
 
 @app.command()
+@with_flags(Reading)
 def new(
     name: Annotated[str, Argument(help="The experiment's name, or its .py file.")],
     data: Annotated[Path, Option(help="The table.")],
     target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    **reading: Any,
 ) -> None:
     """Write a short, working experiment file to edit."""
     from kexp.scaffold import write_experiment
 
-    path = write_experiment(name, data, target)
-    print(f"Wrote {path}. Next: kexp run {shlex.quote(str(path))}")
+    path = write_experiment(name, data, target, **reading)
+    print(f"Wrote {path}. Next: {_typed('kexp', 'run', path)}")
 
 
 def _invocation() -> dict[str, Any]:
-    return {"command": shlex.join(["kexp", *sys.argv[1:]]), "begun": time.monotonic()}
+    return {"command": _typed("kexp", *sys.argv[1:]), "begun": time.monotonic()}
+
+
+def _typed(*words: object) -> str:
+    """As this system's shell needs them quoted."""
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)([str(word) for word in words])
 
 
 def _show(renderable: Any) -> None:
@@ -199,7 +208,7 @@ def _destination(out: Path | None, parent: Path) -> Iterator[Path]:
         yield folder
     except (KeyboardInterrupt, ClusterLost) as failure:
         if folder.exists():
-            failure.add_note(f"To go on, repeat the command with --out {shlex.quote(str(folder))}")
+            failure.add_note(f"To go on, repeat the command with {_typed('--out', folder)}")
         if isinstance(failure, KeyboardInterrupt):
             _fail(130, "interrupted", failure)
         raise

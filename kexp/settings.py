@@ -134,14 +134,20 @@ class Settings(Reading):
     skip: int = setting(10, TRAINING, "Epochs cut from the truncated curve.", least=0)
     engine: Literal["auto", "compiled", "fit"] = setting("auto", TRAINING, "What runs the epochs.")
     jobs: int | None = setting(None, TRAINING, "Folds or trials at once (default: one a core).", least=1)
-    cluster: Any = setting(
-        None, TRAINING, "Train on the Dask cluster with this scheduler, such as tcp://host:8786.", metavar="ADDRESS"
-    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.test_size >= 1:
             raise InputError(f"test_size (--test-size) is {self.test_size}; expected a share below 1, like 0.2.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Place(Checked):
+    """Where to train. Unlike the settings, it neither travels with the work nor is stored."""
+
+    cluster: Any = setting(
+        None, TRAINING, "Train on the Dask cluster with this scheduler, such as tcp://host:8786.", metavar="ADDRESS"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

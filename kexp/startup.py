@@ -98,3 +98,14 @@ def without_noise() -> Iterator[None]:
             os.dup2(original.fileno(), 2)
             caught.seek(0)
             original.write(NOISE.sub(b"", caught.read()))
+
+
+@contextmanager
+def quick_turns() -> Iterator[None]:
+    """Python lets one thread run for 5 ms while another waits, and that is longer than a whole epoch."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)

@@ -17,7 +17,7 @@ from kexp.data.sample import load_sample
 from kexp.errors import within_memory
 from kexp.report.progress import Display
 from kexp.results.folder import JOURNAL, claimed_for_run, locked
-from kexp.settings import Search, Settings
+from kexp.settings import Place, Search, Settings
 from kexp.startup import cores, load_keras, without_noise
 from kexp.workers.cluster import Cluster, joined
 from kexp.workers.pool import Pool
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Task(Settings):
+class Task(Settings, Place):
     """A table, a Keras builder and the settings of their cross-validation.
 
     `data` is a path, a DataFrame, an `(x, y)` pair of arrays, or a function that returns one of these.
@@ -59,12 +59,12 @@ class Task(Settings):
             problem = self._problem()
             with started_baselines(problem) as baselines:
                 study = _study(problem, display)
-                from kexp.crossval.folds import Crew
+                from kexp.crossval.remote import crew_for
                 from kexp.crossval.runner import cross_validate
 
                 if cluster:
                     cluster.hold(study)
-                run = cross_validate(Crew(study, display, cluster), baselines, begun, folder)
+                run = cross_validate(crew_for(study, display, cluster), baselines, begun, folder)
             if folder:
                 run.write_into(folder)
         return run
@@ -119,9 +119,7 @@ class Task(Settings):
 
     def _problem(self) -> Problem:
         """The kind of task comes from the settings, or else the builder's loss, or else the target itself."""
-        given = {each.name: getattr(self, each.name) for each in dataclasses.fields(Settings)}
-        del given["cluster"]  # a client cannot travel with the work
-        settings = Settings(**given)
+        settings = Settings(**{each.name: getattr(self, each.name) for each in dataclasses.fields(Settings)})
         recipe = Recipe(self.title, settings, self.build, self.callbacks, self.splitter, self.command)
         sample, kind = load_sample(self.data, settings), self.kind
         if kind is None and self.build is not None:

@@ -30,7 +30,6 @@ FREE_TO_CHANGE = ("jobs", "skip", "time_limit", "baselines", "test_data")
 
 def settings_used(study: Study) -> dict[str, Any]:
     settings = {field.name: getattr(study.settings, field.name) for field in dataclasses.fields(Settings)}
-    del settings["cluster"]
     if isinstance(settings["test_data"], pd.DataFrame | tuple):
         settings["test_data"] = type(settings["test_data"]).__name__
     batch_size = study.hyperparameters.get("batch_size", study.trainer.batch_size)

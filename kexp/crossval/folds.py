@@ -1,11 +1,9 @@
-"""Training the folds: side by side on threads, stacked on an accelerator, or on a cluster."""
+"""Training the folds: side by side on threads, or stacked on an accelerator."""
 
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -18,12 +16,11 @@ from kexp.crossval.unfinished import FoldStore
 from kexp.data.splits import Fold
 from kexp.errors import TrainingError
 from kexp.report.progress import Display
-from kexp.startup import cores
+from kexp.startup import cores, quick_turns
 from kexp.training.recorder import History, Trained, Watcher
 from kexp.training.rows import Array
 from kexp.training.stacks import train_stacked
 from kexp.training.trainer import Member
-from kexp.workers.cluster import Cluster
 
 # Memory for all folds' weights at past epochs. An epoch that was not kept is reached by training again.
 WEIGHTS_BUDGET = 256 * 2**20
@@ -33,36 +30,38 @@ WEIGHTS_BUDGET = 256 * 2**20
 class Crew:
     """Threads that train members of one study, report their epochs, and all stop when one fails.
 
-    A `cluster` already holds the study.
     Under a time limit each fold gets the same `fold_seconds`, so that the first cannot starve the last.
     """
 
     study: Study
     display: Display
-    cluster: Cluster | None = None
     deadline: float = np.inf
     fold_seconds: float = np.inf
     _cancelled: threading.Event = field(default_factory=threading.Event)
 
+    @property
+    def stacks(self) -> bool:
+        return self.study.trainer.stacks
+
+    @property
+    def at_once(self) -> int:
+        """How many members that are not stacked train at the same time."""
+        return self.study.settings.jobs or cores()
+
     def run(self, *groups: Iterable[Callable[[], Any]], threads: int | None = None) -> list[list[Any]]:
         """The results of each group of jobs. All share the threads, in the order given."""
-        with _quick_turns(), ThreadPoolExecutor(threads or self.study.settings.jobs or cores()) as pool:
+        with quick_turns(), ThreadPoolExecutor(threads or self.study.settings.jobs or cores()) as pool:
             futures = [[pool.submit(job) for job in group] for group in groups]
             try:
                 for future in wait(chain(*futures), return_when=FIRST_EXCEPTION).done:
                     future.result()
             except BaseException:
-                self._cancelled.set()
-                if self.cluster:
-                    self.cluster.interrupt()
+                self._cancel()
                 pool.shutdown(cancel_futures=True)
                 raise
         return [[future.result() for future in group] for group in futures]
 
     def train(self, member: Member, fold: Fold, seconds: float = np.inf) -> Trained:
-        if self.cluster:
-            decided = {name: getattr(self.study.trainer, name) for name in ("head", "engine", "large")}
-            return self.cluster.call(_train_remotely, decided, member, fold, seconds)
         return self.study.trainer.train(member, self.study.encode(fold), self._watcher(member, seconds))
 
     def train_folds(self, store: FoldStore | None) -> list[Trained]:
@@ -84,7 +83,7 @@ class Crew:
             self.display.fold_done(member.name)
 
         left = [(member, fold) for member, fold in zip(members, folds, strict=True) if member.name not in done]
-        (self._train_together if study.trainer.stacks and not self.cluster else self._train_apart)(left, keep)
+        (self._train_together if self.stacks else self._train_apart)(left, keep)
         return [done[member.name] for member in members]
 
     def weights_at(self, epoch: int, fold: Fold, trained: Trained) -> list[Array]:
@@ -93,11 +92,18 @@ class Crew:
         member = self.study.member(fold)
         return self.train(replace(member, name=f"{member.name} again", stop_at=epoch, keeps_files=False), fold).last
 
+    @property
+    def _fold_threads(self) -> int:
+        return self.at_once
+
+    def _cancel(self) -> None:
+        self._cancelled.set()
+
     def _train_apart(self, folds: Sequence[tuple[Member, Fold]], keep: Callable[[Member, Trained], None]) -> None:
         def job(member: Member, fold: Fold) -> None:
             keep(member, self.train(member, fold, self.fold_seconds))
 
-        self.run((partial(job, *each) for each in folds), threads=len(folds) if self.cluster else None)
+        self.run((partial(job, *each) for each in folds), threads=self._fold_threads)
 
     def _train_together(self, folds: Sequence[tuple[Member, Fold]], keep: Callable[[Member, Trained], None]) -> None:
         encoded = ((member, self.study.encode(fold)) for member, fold in folds)
@@ -108,7 +114,7 @@ class Crew:
             keep(member, ending)
 
     def _watcher(self, member: Member, seconds: float) -> Watcher:
-        is_late = _after(seconds)
+        is_late = late_after(seconds)
 
         def watch(history: History) -> bool:
             if self._cancelled.is_set():
@@ -119,23 +125,6 @@ class Crew:
         return watch
 
 
-def _train_remotely(study: Study, decided: dict[str, Any], member: Member, fold: Fold, seconds: float) -> Trained:
-    """The worker may hold a sweep's study, so what was `decided` for this member's model comes with it."""
-    study = replace(study, trainer=replace(study.trainer, **decided))
-    return study.trainer.train(member, study.encode(fold), _after(seconds))
-
-
-def _after(seconds: float) -> Watcher:
+def late_after(seconds: float) -> Watcher:
     until = time.monotonic() + seconds
     return lambda history: time.monotonic() > until
-
-
-@contextmanager
-def _quick_turns() -> Iterator[None]:
-    """Python lets one thread run for 5 ms while another waits, and that is longer than a whole epoch."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(1e-4)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(usual)

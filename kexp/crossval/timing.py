@@ -8,16 +8,14 @@ import numpy as np
 
 from kexp.crossval.folds import Crew
 from kexp.crossval.study import Study
-from kexp.startup import cores
 from kexp.training.recorder import History
 
 
 def crew_until(crew: Crew, deadline: float, planned_epochs: int | None) -> Crew:
     """The crew with as many epochs as it can afford, or as an earlier attempt at the run has `planned`."""
     study, epochs = crew.study, planned_epochs
-    at_once = max(len(crew.cluster.workers()), 1) if crew.cluster else study.settings.jobs or cores()
-    turns = math.ceil((len(study.split.folds) + 1) / at_once)  # counting the refit
-    if study.trainer.stacks and not crew.cluster:  # one stack and the refit, unless class weights part the folds
+    turns = math.ceil((len(study.split.folds) + 1) / crew.at_once)  # counting the refit
+    if crew.stacks:  # one stack and the refit, unless class weights part the folds
         turns = 1 + (len(study.split.folds) if study.settings.class_weight else 1)
     if epochs is None or epochs > study.epochs:
         epochs = _affordable_epochs(study, deadline, turns) if study.epochs > 3 else study.epochs

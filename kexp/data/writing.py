@@ -1,5 +1,6 @@
 """Writes tables as CSV or Parquet, whole or not at all, and so that no text runs as a formula."""
 
+import io
 import itertools
 import sys
 from collections.abc import Collection, Iterable, Iterator
@@ -94,6 +95,11 @@ def _fields(values: pd.Series) -> pa.Array:
     else:
         fields = _text_fields(pa.array(values.astype("str"), pa.large_string()))
     return fields.fill_null("")
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    _write_csv([frame], file := io.BytesIO(), ",")
+    return file.getvalue()
 
 
 def print_table(frames: Iterable[pd.DataFrame]) -> None:

@@ -110,8 +110,7 @@ class Agenda:
         journal = self._journal
         epochs = values.get("tuner/epochs", self._epochs)
         proposal = self._declare(worker, Proposal(journal.proposals + 1, values, epochs))
-        earlier = (each.used for each in journal.trials.values() if not each.failed)
-        repeats = "tuner/epochs" not in values and proposal.used in earlier
+        repeats = "tuner/epochs" not in values and journal.has_tried(proposal.used)
         return proposal if repeats else replace(proposal, trial=len(journal.trials) + 1)
 
     def _declare(self, worker: Worker, proposal: Proposal) -> Proposal:

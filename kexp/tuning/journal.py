@@ -1,12 +1,12 @@
 """A sweep's memory: an append-only file of what was proposed and how it ended, replayed to resume."""
 
+import bisect
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any
 
 import pandas as pd
 
@@ -15,6 +15,7 @@ from kexp.data.drafts import replacing, writing
 from kexp.data.writing import read_written
 from kexp.errors import InputError, listed
 from kexp.results.folder import BEST, FORMAT, JOURNAL, TRIALS, check_format, damaged, plain, reading
+from kexp.training.hyperparameters import Values
 from kexp.tuning.trial import Proposal, Result
 
 OWN_COLUMNS = ("trial", "status", "score", "best_epoch", "epochs", "finished", "seconds", "reason")
@@ -29,7 +30,9 @@ class Journal:
         self.trials: dict[int, Proposal] = {}
         self.results: dict[int, Result] = {}
         self.proposals, self.clock = 0, 0.0
-        self.winner: int | None = None
+        # The trials that are done, best first.
+        self.ranking: list[int] = []
+        self._used: set[Hashable] = set()
         with reading(self._path):
             earlier, entries = self._read()
             results = [Result(**entry["result"]) for entry in entries if "result" in entry]
@@ -47,11 +50,19 @@ class Journal:
                 "with new ones. Put that back to resume, or choose another --out."
             )
 
+    @property
+    def winner(self) -> int | None:
+        return self.ranking[0] if self.ranking else None
+
+    def has_tried(self, used: Values) -> bool:
+        return frozenset(used.items()) in self._used
+
     def proposed(self, proposal: Proposal) -> None:
-        self._record({"proposal": asdict(proposal)})
+        """It need not reach the disk before a result does, since the oracle would propose it again."""
+        self._record({"proposal": vars(proposal)}, lasting=False)
 
     def ended(self, trial: int, result: Result) -> None:
-        self._record({"trial": trial, "result": asdict(result), "clock": result.finished})
+        self._record({"trial": trial, "result": vars(result), "clock": result.finished})
 
     def paused(self, clock: float) -> None:
         self._record({"clock": clock})
@@ -72,9 +83,10 @@ class Journal:
         rest = {name: [getattr(result, name) for result in results] for name in ("finished", "seconds", "reason")}
         return pd.DataFrame({**outcome, **used, "epochs": [proposal.epochs for proposal in proposals], **rest})
 
-    def _record(self, entry: Mapping[str, Any]) -> None:
-        self._append(entry)
-        self._remember(plain(entry))
+    def _record(self, entry: Mapping[str, Any], lasting: bool = True) -> None:
+        stored = plain(entry)
+        self._append(stored, lasting)
+        self._remember(stored)
 
     def _remember(self, entry: Mapping[str, Any]) -> None:
         self.clock = entry.get("clock", self.clock)
@@ -84,13 +96,13 @@ class Journal:
             self.proposals = proposal.number or self.proposals
             if proposal.trial is not None:
                 self.trials[proposal.trial] = proposal
+                if not proposal.failed:
+                    self._used.add(frozenset(proposal.used.items()))
         elif "result" in entry:
             self.results[entry["trial"]] = Result(**entry["result"])
             self.events.append((entry["trial"], self.results[entry["trial"]]))
-            self.winner = min(filter(self._is_done, (self.winner, entry["trial"])), key=self._rank, default=None)
-
-    def _is_done(self, trial: int | None) -> TypeGuard[int]:
-        return trial is not None and self.results[trial].status == "done"
+            if entry["result"]["status"] == "done":
+                bisect.insort(self.ranking, entry["trial"], key=self._rank)
 
     def _rank(self, trial: int) -> tuple[int, float | None, int]:
         """The trials that ran longest come first, since Hyperband's short ones only audition."""
@@ -99,15 +111,16 @@ class Journal:
     def _begin(self, identity: Mapping[str, Any]) -> None:
         with replacing(self._path) as file:
             self._path.with_name(TRIALS).unlink(missing_ok=True)
-            self._end = file.write(_line({"format": FORMAT, "identity": identity}))
+            self._end = file.write(_line(plain({"format": FORMAT, "identity": identity})))
 
-    def _append(self, entry: Mapping[str, Any]) -> None:
+    def _append(self, entry: Mapping[str, Any], lasting: bool) -> None:
         """After the last whole line, in place of any that a kill or a full disk cut short."""
         with writing(self._path), self._path.open("r+b") as file:
             file.truncate(file.seek(self._end))
             written = file.write(_line(entry))
             file.flush()
-            os.fsync(file.fileno())
+            if lasting:
+                os.fsync(file.fileno())
         self._end += written
 
     def _read(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -123,7 +136,7 @@ class Journal:
 
 
 def _line(entry: Mapping[str, Any]) -> bytes:
-    return json.dumps(plain(entry)).encode() + b"\n"
+    return json.dumps(entry).encode() + b"\n"
 
 
 def _trials_listed(folder: Path) -> int:

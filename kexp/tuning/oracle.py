@@ -25,6 +25,7 @@ class Oracle:
         self._oracle = _make(search, self._seed, epochs)
         self._oracle._max_collisions = 1000
         self._oracle.save = self._oracle._save_trial = lambda *_: None
+        self._oracle._check_consecutive_failures = lambda: None  # it would go through all trials after each
         self._oracle.verbose = 0
         self._learn(space)
 
@@ -95,7 +96,7 @@ class Oracle:
 
 
 def _make(search: str, seed: int, epochs: int) -> Any:
-    shared = {"objective": kt.Objective("cost", "min"), "seed": seed, "max_consecutive_failed_trials": -1}
+    shared = {"objective": kt.Objective("cost", "min"), "seed": seed}
     if search != "hyperband":
         kinds = {"random": "RandomSearch", "bayesian": "BayesianOptimization", "grid": "GridSearch"}
         return getattr(kt.oracles, f"{kinds[search]}Oracle")(max_trials=None, **shared)

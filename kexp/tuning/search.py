@@ -1,6 +1,5 @@
 """The search itself: a thread for each worker takes the next trial, has it run, and records how it ended."""
 
-import heapq
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -13,6 +12,7 @@ import pandas as pd
 
 from kexp.crossval.fingerprint import identity
 from kexp.crossval.study import Study
+from kexp.data.drafts import replacing
 from kexp.data.writing import write_table
 from kexp.errors import InputError
 from kexp.report.progress import Display
@@ -20,6 +20,7 @@ from kexp.results.curves import as_cost
 from kexp.results.folder import SWEEP, TRIALS
 from kexp.results.sweep_record import history_file
 from kexp.settings import Search
+from kexp.startup import quick_turns
 from kexp.tuning.agenda import Agenda
 from kexp.tuning.journal import Journal
 from kexp.tuning.oracle import Oracle
@@ -33,8 +34,10 @@ MOST_FAILURES, MOST_GRID_FAILURES = 8, 50
 # Proposals kept waiting: enough for a worker to find an architecture that it has compiled, or to fill a stack.
 AHEAD_PER_WORKER, MOST_AHEAD, AHEAD_OF_STACKS = 6, 48, 512
 MOST_WORKERS = 10_000
-# Seconds between looks at the workers, and between rewrites of trials.csv, whose cost grows with the sweep.
-TICK, TABLE_TICK = 0.1, 0.5
+# Seconds between looks at the workers.
+TICK = 0.1
+# The share of the time that may go to rewriting trials.csv, whose cost grows with the sweep.
+TABLE_SHARE = 0.01
 # About what the winner's baselines, plots and files take, beyond its training.
 FINISHING_SECONDS = 5
 
@@ -58,7 +61,8 @@ class Searcher:
         self._agenda = Agenda(self.oracle, self.journal, self._most, study.epochs)
         self._zero = begun - self.journal.clock
         self._turn, self._stopped = threading.Lock(), False
-        self._tabled, self._tabled_at = len(self.journal.results), -np.inf
+        self._tabled, self._table_due = len(self.journal.results), -np.inf
+        self._led: tuple[list[int], Leaders | None] = [], None
 
     @property
     def clock(self) -> float:
@@ -74,7 +78,7 @@ class Searcher:
             return
         pool.hold(self._study)
         busy: dict[Worker, Future[None]] = {}
-        with self._display.bar(1.0), ThreadPoolExecutor(MOST_WORKERS) as threads:
+        with self._display.bar(1.0), quick_turns(), ThreadPoolExecutor(MOST_WORKERS) as threads:
             try:
                 while (busy or self._agenda.has_more) and not self._hopeless() and not self._out_of_time():
                     idle = [worker for worker in pool.workers() if worker not in busy and self._agenda.has_more]
@@ -84,7 +88,7 @@ class Searcher:
                         with suppress(WorkerLost):
                             busy.pop(worker).result()
                     self._show_progress()
-                    if time.monotonic() > self._tabled_at + TABLE_TICK:
+                    if time.monotonic() > self._table_due:
                         self._write_table()
             finally:
                 self._stopped = True
@@ -125,7 +129,8 @@ class Searcher:
             return
         if ended.history is not None:
             history_file(self._folder, trial).parent.mkdir(exist_ok=True)
-            write_table(ended.history, history_file(self._folder, trial))
+            with replacing(history_file(self._folder, trial)) as file:
+                file.write(ended.history)
         with self._turn:
             (self._folder / SWEEP).unlink(missing_ok=True)  # it describes the sweep as it last finished
             self._agenda.end(proposal, replace(result, finished=self.clock))
@@ -137,10 +142,11 @@ class Searcher:
 
     def _write_table(self) -> None:
         if self._tabled < len(self.journal.results):
+            begun = time.thread_time()
             with self._turn:
                 table = self.table
             write_table(table, self._folder / TRIALS)
-            self._tabled, self._tabled_at = len(table), time.monotonic()
+            self._tabled, self._table_due = len(table), time.monotonic() + (time.thread_time() - begun) / TABLE_SHARE
 
     def _out_of_time(self) -> bool:
         """Time is kept back for the winner's own run, and the search goes on until trial 1 has ended."""
@@ -150,9 +156,11 @@ class Searcher:
         return self.clock + results[winner].seconds + FINISHING_SECONDS > self._limit
 
     def _leaders(self) -> Leaders | None:
-        done = (result for result in self.journal.results.values() if result.status == "done")
-        best = heapq.nsmallest(MOST_LEADERS if self._prunes else 0, done, key=lambda result: result.cost or 0)
-        return Leaders.among([as_cost(result.costs, "min") for result in best], self._study.epochs)
+        best = self.journal.ranking[: MOST_LEADERS if self._prunes else 0]
+        if best != self._led[0]:
+            costs = [as_cost(self.journal.results[trial].costs, "min") for trial in best]
+            self._led = best, Leaders.among(costs, self._study.epochs)
+        return self._led[1]
 
     def _score(self, result: Result) -> float:
         sign = 1 if self._study.monitor.mode == "min" else -1

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from kexp.crossval.baselines import started_baselines
-from kexp.crossval.folds import Crew
 from kexp.crossval.problem import pose
+from kexp.crossval.remote import crew_for
 from kexp.crossval.runner import cross_validate
 from kexp.crossval.study import Study, plan_study
 from kexp.data.splits import split_rows
@@ -50,8 +50,7 @@ def tune(study: Study, search: Search, pool: Pool, folder: Path, display: Displa
     if (epochs := searcher.journal.trials[winner].epochs) < study.epochs:
         display.warn(f"The budget ended before any trial ran in full: the winner was judged on {epochs} epochs.")
     nested = _nested_score(inner, search, pool, folder, display) if inner else _former_nested(folder)
-    if not isinstance(pool, Cluster):
-        pool.interrupt()  # the winner's run needs their memory
+    pool.rest()  # the winner's run needs the memory
     best = _crown(study, searcher, pool, folder, display)
     summary = plain(_summary(study, search, searcher, winner) | {"nested": nested})
     sweep = Sweep(summary, searcher.table, best, folder)
@@ -78,7 +77,7 @@ def _crown(study: Study, searcher: Searcher, pool: Pool, folder: Path, display: 
         cluster.hold(study)
     with started_baselines(study) as baselines:
         study, _ = study.with_settings(time_limit=None).trying(searcher.journal.trials[trial].used, study.monitor)
-        run = cross_validate(Crew(study, display, cluster), baselines, time.monotonic())
+        run = cross_validate(crew_for(study, display, cluster), baselines, time.monotonic())
     run.summary["trial"] = trial
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from kexp.crossval.study import Study
+from kexp.data.writing import as_csv
 from kexp.errors import InputError, TrainingError, described
 from kexp.results import curves
 from kexp.results.curves import Floats
@@ -54,11 +54,11 @@ class Result:
 
 @dataclass(frozen=True)
 class Ended:
-    """`history` is that of every fold that ran."""
+    """`history` is that of every fold that ran, as a CSV file: the driver has enough to do."""
 
     proposal: Proposal
     result: Result
-    history: pd.DataFrame | None = None
+    history: bytes | None = None
 
 
 # Trials whose models are the same but for these learning rates.
@@ -97,7 +97,7 @@ def run_family(study: Study, family: Family, leaders: Leaders | None) -> list[En
     except (Exception, SystemExit) as error:
         results = [_failure(error)] * len(family)
     seconds = time.monotonic() - begun
-    tables = [curves.history_table(study.split.folds, each) if each else None for each in histories]
+    tables = [as_csv(curves.history_table(study.split.folds, each)) if each else None for each in histories]
     return [
         Ended(proposal, replace(result, seconds=seconds), table)
         for (proposal, _), result, table in zip(family, results, tables, strict=True)

@@ -73,6 +73,9 @@ class Cluster:
             finally:
                 self._busy.remove(slot)
 
+    def rest(self) -> None:
+        self._local.interrupt()
+
     def interrupt(self) -> None:
         if not self.interrupted.is_set():
             self.interrupted.set()
@@ -183,10 +186,14 @@ class _Slot:
         from distributed import KilledWorker
 
         cluster, interrupted, error = self._cluster, self._cluster.interrupted, None
-        seconds_to_fetch = PATIENCE / 2
+        seconds_to_fetch, ended = PATIENCE / 2, threading.Event()
+        with cluster.reachable():
+            future.add_done_callback(lambda _: ended.set())  # waiting in Dask's own loop would keep that busy
         while error is None and not interrupted.is_set():
             with cluster.reachable(), suppress(TimeoutError):
-                if (error := future.exception(timeout=ROLL_CALL)) is None:
+                if ended.wait(ROLL_CALL) and (
+                    future.status == "finished" or not (error := future.exception(ROLL_CALL))
+                ):
                     seconds_to_fetch *= 2  # a large result over a slow line may need another try
                     return future.result(timeout=seconds_to_fetch)
             if isinstance(error, KilledWorker):

@@ -39,6 +39,9 @@ class Pool(Protocol):
     def nearby(self, idle: Worker) -> Worker:
         """A worker for quick calls that are made one after another: this one, unless it is far away."""
 
+    def rest(self) -> None:
+        """End its processes on this machine, which start again when they are next needed."""
+
     def interrupt(self) -> None:
         """End all calls, which raise `CancelledError`. Workers start again when they are next needed."""
 

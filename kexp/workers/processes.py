@@ -125,6 +125,8 @@ class Processes:
         for process in self.processes:
             process.interrupt()
 
+    rest = interrupt
+
 
 _spare: list[Process] = []
 

@@ -33,6 +33,9 @@ class Threads:
     def nearby(self, idle: Worker) -> Worker:
         return idle
 
+    def rest(self) -> None:
+        """It has no processes."""
+
     def interrupt(self) -> None:
         self.interrupted.set()
 
