@@ -79,11 +79,12 @@ class Study(Problem):
     def trying(self, values: Values, monitor: Monitor | None = None) -> tuple["Study", Built]:
         """This study with the builder's model for these values checked against the data, and that model."""
         fold, settings = self.split.folds[0], self.settings
-        built = self.trainer.builder.build(values, seed=0)
-        _check_scaled_once(built.model, self.layout)
         encoded = self.encode(fold)
         size = len(self.target.classes) if self.target.kind == "binary" else self.target.outputs
-        head = read_head(built.model, self.target.kind, size, encoded.x[encoded.train[:64]])
+        with self.trainer.placed():
+            built = self.trainer.builder.build(values, seed=0)
+            _check_scaled_once(built.model, self.layout)
+            head = read_head(built.model, self.target.kind, size, encoded.x[encoded.train[:64]])
         rows = replace(encoded, y=head.labels(self.truth.y[self.split.train]))
         study = replace(self, hyperparameters={**values, **built.hyperparameters})
         large = is_large(built.model, built.batch_size or self.trainer.batch_size)
@@ -119,13 +120,14 @@ def plan_study(problem: Problem) -> tuple[Study, Built]:
     epochs, batch_size = USUAL_EPOCHS, USUAL_BATCH_SIZE
     if recipe.build is None:
         epochs, batch_size = models.plan(shape.rows, int(np.prod(shape.row)), shape.outputs)
-    # The head and the monitor are provisional until a model has been tried.
+    # The head, the monitor and the size are provisional until a model has been tried.
     trainer = Trainer(
         Builder(models.build if recipe.build is None else recipe.build, shape),
         Head(target.kind, target.outputs),
         Monitor("val_loss", "min"),
         settings.batch_size or batch_size,
         recipe.callbacks,
+        large=True,
     )
     draft = Study(**vars(problem), trainer=trainer, epochs=settings.epochs or epochs, hyperparameters={})
     study, built = draft.trying(settings.hyperparameters)

@@ -82,7 +82,7 @@ class Trainer:
 
     def _why_uncompilable(self, built: Built, rows: Rows) -> str | None:
         try:
-            with self._placed():
+            with self.placed():
                 self.program(built, rows).check(built.model, rows)
         except NotImplementedError as limit:
             return str(limit)
@@ -97,7 +97,7 @@ class Trainer:
         """The member's fresh model, ready for its first step."""
         batch_size = member.hyperparameters.get(BATCH_SIZE, self.batch_size)
         builder = self.builder.for_steps(member.epochs * rows.steps(batch_size))
-        with self._placed():
+        with self.placed():
             built = builder.build(member.hyperparameters, member.seed)
             _calibrate(built.model, rows)
             hash_dropout(built.model)
@@ -108,7 +108,7 @@ class Trainer:
 
     def train(self, member: Member, rows: Rows, watch: Watcher = lambda history: False) -> Trained:
         place = nullcontext(member.folder) if member.keeps_files else tempfile.TemporaryDirectory()
-        with place as folder, self._placed():
+        with place as folder, self.placed():
             built = self.prepared(member, rows)
             model, recorder = built.model, Recorder(member.name, self.monitor, member.budget, watch)
             callbacks = recorder.after(self._callbacks(member, model, Path(folder)), model)
@@ -120,7 +120,7 @@ class Trainer:
                 engines.run_compiled(model, course, self.program(built, rows).bind(model, rows))
         return replace(recorder.trained, final=model.get_weights())
 
-    def _placed(self) -> AbstractContextManager[Any]:
+    def placed(self) -> AbstractContextManager[Any]:
         """A small model that trains alone stays on the CPU, which ends a step before a GPU has begun it."""
         return nullcontext() if self.large else loop.on_cpu()
 
