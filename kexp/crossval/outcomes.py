@@ -1,6 +1,8 @@
 """What a trained fold says about its validation rows: predictions, column importance, and signs of a stall."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import keras
 import numpy as np
@@ -11,12 +13,14 @@ from kexp.data.splits import Fold
 from kexp.predictor import Network
 from kexp.results import curves, scores
 from kexp.training.recorder import Trained
-from kexp.training.rows import Array
+from kexp.training.rows import Array, inference_batch
 
 # A fold must beat the constant by this share: a dead network's error equals it to within noise.
 LEAST_GAIN = 0.01
 # Importance is measured on as many rows as this many multiplications allow.
 IMPORTANCE_WORK, IMPORTANCE_ROWS = 10**10, (50, 2000)
+# After a short training it predicts for no more than this share of the rows trained on, or these few for each column.
+SHARE_OF_TRAINING, FEW_ROWS = 0.3, 300
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ def examine(crew: Crew, fold: Fold, trained: Trained, scored_epoch: int) -> Outc
     study = crew.study
     network = network_of(study, fold, crew.weights_at(scored_epoch, fold, trained))
     model, x = network.model, study.inputs(network.encoder, fold.validation)
-    values, importance = network.values(x), _importance(study, fold, network, x)
+    values, importance = network.values(x), _importance(study, fold, network, x, trained.epochs)
 
     model.set_weights(trained.last)
     dead_layer = _dead_layer(model, x[:256])
@@ -55,23 +59,29 @@ def examine(crew: Crew, fold: Fold, trained: Trained, scored_epoch: int) -> Outc
     return Outcome(fold, trained, scored_epoch, values, importance, best_epoch, network, stalled)
 
 
-def _importance(study: Study, fold: Fold, network: Network, x: Array) -> dict[str, float]:
+def _importance(study: Study, fold: Fold, network: Network, x: Array, epochs: int) -> dict[str, float]:
     """The rise in error when each column's inputs are shuffled together among validation rows."""
     spans, (fewest, most) = network.encoder.spans, IMPORTANCE_ROWS
     affordable = IMPORTANCE_WORK // max(1, len(spans) * network.model.count_params())
     if affordable < fewest:
         return {}
     random = np.random.default_rng(study.member(fold).seed)
-    chosen = random.permutation(len(x))[: min(affordable, most)]
+    in_proportion = max(FEW_ROWS, int(SHARE_OF_TRAINING * epochs * len(fold.train) / max(1, len(spans))))
+    chosen = random.permutation(len(x))[: min(affordable, in_proportion, most)]
     x, truth = x[chosen], study.truth.take(fold.validation[chosen])
     unshuffled = scores.error(truth, network.values(x), study.metric)
 
-    def rise(span: Array) -> float:
-        shuffled = x.copy()
-        shuffled[:, span] = random.permutation(x[:, span])
-        return scores.error(truth, network.values(shuffled), study.metric) - unshuffled
+    def rises(columns: Sequence[str]) -> list[float]:
+        """Several at once, since a call on few rows is nearly all overhead."""
+        copies = np.stack([x] * len(columns))
+        for copy, column in zip(copies, columns, strict=True):
+            copy[:, spans[column]] = random.permutation(x[:, spans[column]])
+        values = np.split(network.values(np.concatenate(copies)), len(columns))
+        return [scores.error(truth, each, study.metric) - unshuffled for each in values]
 
-    return {column: rise(span) for column, span in spans.items()}
+    names, at_once = list(spans), max(1, inference_batch(x) // len(x))
+    groups = (names[start : start + at_once] for start in range(0, len(names), at_once))
+    return dict(zip(names, chain.from_iterable(map(rises, groups)), strict=True))
 
 
 def _beats_constant(study: Study, fold: Fold, values: Array) -> bool:

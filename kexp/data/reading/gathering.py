@@ -14,6 +14,8 @@ from kexp.data.reading.sources import Cells
 from kexp.errors import InputError
 
 Gathered = tuple[pd.Series, Parsed | None]
+# Arrow converts without the GIL, but more threads than this only wait for it.
+THREADS = 2
 
 
 def gather(cells: Cells, as_text: Collection[int], decimal: str | None, aside: SetAside) -> list[Gathered]:
@@ -24,10 +26,10 @@ def gather(cells: Cells, as_text: Collection[int], decimal: str | None, aside: S
 
     columns = [_Column(decimal, plain=place not in as_text) for place in range(cells.width)]
     lines = []
-    for chunk in cells.chunks(aside):
-        lines.append(chunk.index.to_numpy())
-        for column, (_, values) in zip(columns, chunk.items(), strict=True):
-            column.add(values)
+    with ThreadPoolExecutor(THREADS) as threads:
+        for chunk in cells.chunks(aside):
+            lines.append(chunk.index.to_numpy())
+            list(threads.map(_Column.add, columns, (values for _, values in chunk.items())))
     if not cells.width or not sum(map(len, lines)):
         raise InputError(f"{name} has no data rows; expected a table.")
 
@@ -39,7 +41,7 @@ def gather(cells: Cells, as_text: Collection[int], decimal: str | None, aside: S
             for place in late:
                 columns[place].add(chunk[place])
     index = pd.Index(np.concatenate(lines))
-    with ThreadPoolExecutor(2) as threads:
+    with ThreadPoolExecutor(THREADS) as threads:
         return list(threads.map(lambda column: column.whole(index), (columns.pop(0) for _ in range(cells.width))))
 
 
