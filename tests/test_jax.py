@@ -17,7 +17,13 @@ def without_tensorflow(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['tensorflow'] = None")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST", "KERAS"))}
     environment["PYTHONPATH"] = os.pathsep.join([str(tmp_path), str(ROOT)])
-    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # compiling is nearly all of these tests' time
+    # Compiling is nearly all of these tests' time.
+    environment |= {
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path / "compiled"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "XLA_FLAGS": "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1",
+    }
 
     def run(*command, cwd=tmp_path, **extra):
         done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment | extra, capture_output=True, text=True)

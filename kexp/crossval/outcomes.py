@@ -19,8 +19,8 @@ from kexp.training.rows import Array, inference_batch
 LEAST_GAIN = 0.01
 # Importance is measured on as many rows as this many multiplications allow.
 IMPORTANCE_WORK, IMPORTANCE_ROWS = 10**10, (50, 2000)
-# After a short training it predicts for no more than this share of the rows trained on, or these few for each column.
-SHARE_OF_TRAINING, FEW_ROWS = 0.3, 300
+# All columns together get predictions for no more than this share of the rows trained on, or else for these few.
+SHARE_OF_TRAINING, FEW_ROWS = 0.3, 8000
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ def _importance(study: Study, fold: Fold, network: Network, x: Array, epochs: in
     if affordable < fewest:
         return {}
     random = np.random.default_rng(study.member(fold).seed)
-    in_proportion = max(FEW_ROWS, int(SHARE_OF_TRAINING * epochs * len(fold.train) / max(1, len(spans))))
-    chosen = random.permutation(len(x))[: min(affordable, in_proportion, most)]
+    in_proportion = max(FEW_ROWS, int(SHARE_OF_TRAINING * epochs * len(fold.train))) // max(1, len(spans))
+    chosen = random.permutation(len(x))[: min(affordable, max(in_proportion, fewest), most)]
     x, truth = x[chosen], study.truth.take(fold.validation[chosen])
     unshuffled = scores.error(truth, network.values(x), study.metric)
 

@@ -1,6 +1,6 @@
 """A task's table, made ready: its rows split and checked, and its inputs laid out. None of this needs Keras."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -28,6 +28,13 @@ class Recipe:
     command: str | None = None
 
 
+class _Encoders(dict[tuple[int, int], Encoder]):
+    """By repeat and fold. A copy in another process is empty, since a thread may be adding to this one."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Encoders, ()
+
+
 @dataclass(frozen=True)
 class Problem:
     recipe: Recipe
@@ -35,6 +42,7 @@ class Problem:
     truth: Truth
     split: Split
     layout: Layout
+    _encoders: _Encoders = field(default_factory=_Encoders, kw_only=True)
 
     @property
     def settings(self) -> Settings:
@@ -50,7 +58,9 @@ class Problem:
 
     def encoder(self, fold: Fold) -> Encoder:
         """Fitted on the fold's training rows alone."""
-        return self.layout.fit(self.sample.features, fold.train)
+        if (key := (fold.repeat, fold.number)) not in self._encoders:
+            self._encoders[key] = self.layout.fit(self.sample.features, fold.train)
+        return self._encoders[key]
 
     def class_weights(self, fold: Fold) -> NDArray[Any] | None:
         return class_weights(self.settings.class_weight, self.target, self.truth.y[fold.train])

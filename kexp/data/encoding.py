@@ -83,7 +83,7 @@ class Layout:
             low, high = float(cells.min(axis=1)[rows].min()), float(cells.max(axis=1)[rows].max())
             return Encoder(self, {"x": Scaling(0.0, 0.0, 1.0, low, high)})
         columns = [_measure(features[name]) for name in self.measured]
-        scalings = _on_threads(lambda values: _scaling(values[rows], self.scale), columns)
+        scalings = _on_threads(lambda values: _scaling(values[rows], self.scale), columns, len(rows))
         return Encoder(self, dict(zip(self.measured, scalings, strict=True)))
 
 
@@ -151,7 +151,7 @@ class Encoder:
             block /= spread
             inputs[start : start + step, : len(names)] = block.clip(-largest, largest, out=block).T
 
-        _on_threads(write, range(0, len(inputs), step))
+        _on_threads(write, range(0, len(inputs), step), _CELLS_AT_ONCE)
 
     def far_outside(self, features: Features) -> dict[str, int]:
         """By column, the rows that lie beyond the training range by more than its own width."""
@@ -219,10 +219,10 @@ def plan_layout(sample: "Sample", rows: np.ndarray, scale: Scale) -> Layout:
     )
 
 
-def _on_threads(work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    """NumPy frees the GIL, so a large table's columns or blocks can share the cores."""
+def _on_threads(work: Callable[[Any], Any], items: Sequence[Any], cells: int) -> list[Any]:
+    """NumPy frees the GIL, so a table's columns or blocks can share the cores, if each has many `cells`."""
     with ThreadPoolExecutor(min(cores(), 4)) as threads:
-        return list((threads.map if len(items) > 8 else map)(work, items))
+        return list((threads.map if len(items) > 8 and cells > 20_000 else map)(work, items))
 
 
 def _plan_levels(values: pd.Series, most: int, exact: bool) -> tuple[tuple[str, ...], bool]:

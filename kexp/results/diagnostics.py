@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn import metrics
 
 from kexp.results.curves import Floats
 from kexp.results.predictions import columns_for, value_columns
@@ -134,6 +133,8 @@ def rankings(record: Record, labels: pd.Index) -> dict[Any, Ranking]:
 
 
 def _ranking(actual: Flags, chance: Floats, weights: Floats) -> Ranking:
+    from sklearn import metrics  # a second, which only these curves need
+
     # Each side is thinned by itself and weighed back up, so that a rare class keeps all its rows.
     sides = [np.flatnonzero(actual), np.flatnonzero(~actual)]
     kept = [side[sample(len(side), ENOUGH_FOR_A_CURVE)] for side in sides]

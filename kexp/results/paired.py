@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import stdtr, stdtrit  # Student's t, without the second that scipy.stats takes to import
 
 FALSE_ALARMS = 0.05
 
@@ -40,6 +40,6 @@ def paired_difference(differences: ArrayLike, overlap: float, pairs: int = 1) ->
     error = float(np.sqrt((1 / count + overlap) * values.var(ddof=1)))
     if error == 0:
         return Difference(mean, mean, mean, float(mean == 0))
-    margin = error * float(stats.t.isf(FALSE_ALARMS / pairs / 2, count - 1))
-    p = 2 * float(stats.t.sf(abs(mean) / error, count - 1))
+    margin = -error * float(stdtrit(count - 1, FALSE_ALARMS / pairs / 2))
+    p = 2 * float(stdtr(count - 1, -abs(mean) / error))
     return Difference(mean, mean - margin, mean + margin, min(1.0, p * pairs))

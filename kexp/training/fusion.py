@@ -15,7 +15,7 @@ from contextlib import contextmanager
 # XLA ends the process at a flag that it does not know, so these are the TensorFlow releases that were tried.
 RELEASES = ("2.22.",)
 OPTIONS = (
-    "xla_cpu_small_while_loop_byte_threshold=1000000000",
+    "xla_cpu_small_while_loop_byte_threshold=1000000000000",
     "xla_cpu_disable_loop_unrolling",
     "xla_force_enable_experimental_llvm_ir_gemm",
     "xla_llvm_ir_gemm_tile_size=4:1:2*vectwidth",

@@ -159,7 +159,10 @@ def test_each_listed_run_is_one_line():
     ("modules", "unwanted"),
     [
         ("kexp.report.listings, kexp.results.listing", {"numpy", "pandas", "scipy", "sklearn", "matplotlib"}),
-        ("kexp.report.page, kexp.report.terminal", {"keras", "tensorflow", "matplotlib.pyplot"}),
+        (
+            "kexp.report.page, kexp.report.terminal",
+            {"keras", "tensorflow", "matplotlib.pyplot", "sklearn", "scipy.stats"},
+        ),
     ],
 )
 def test_nothing_slow_is_imported_needlessly(modules, unwanted):

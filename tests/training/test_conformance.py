@@ -1,6 +1,7 @@
 """Both engines against a hand-written `model.fit` on the same batches."""
 
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import keras
@@ -116,16 +117,21 @@ def assert_alike(trained, history, weights):
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
 
 
+@cache
+def plain_fit(case):
+    return by_hand(*CASES[case])
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_the_compiled_loop_equals_plain_fit(case):
     build, rows = CASES[case]
-    assert_alike(trainer(build).train(MEMBER, rows), *by_hand(build, rows))
+    assert_alike(trainer(build).train(MEMBER, rows), *plain_fit(case))
 
 
 @pytest.mark.parametrize("case", list(CASES)[len(STOCK) :])
 def test_the_fit_engine_equals_plain_fit(case):
     build, rows = CASES[case]
-    assert_alike(trainer(build, "fit").train(MEMBER, rows), *by_hand(build, rows))
+    assert_alike(trainer(build, "fit").train(MEMBER, rows), *plain_fit(case))
 
 
 def test_each_epoch_visits_every_row_in_a_new_order():

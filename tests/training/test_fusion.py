@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import layers
 
 from kexp.training import fusion, tensorflow_loop
-from tests.training.test_conformance import CASES, MEMBER, ROWS, by_hand, model, trainer
+from tests.training.test_conformance import CASES, MEMBER, ROWS, assert_alike, by_hand, model, plain_fit, trainer
 
 compiler = tensorflow_loop._compiler
 pytestmark = pytest.mark.skipif(not compiler.can_fuse, reason="this TensorFlow's XLA has not been tried")
@@ -55,9 +55,8 @@ def test_only_small_models_of_plain_products_are_fused(middle, fused):
 
 def test_an_unfused_loop_equals_fit_too(monkeypatch):
     monkeypatch.setattr(compiler, "can_fuse", False)
-    build, rows = CASES["regularizers, constraint, batch norm"]
-    history, _ = by_hand(build, rows)
-    np.testing.assert_allclose(trainer(build).train(MEMBER, rows).history["val_loss"], history["val_loss"], rtol=1e-4)
+    build, rows = CASES[case := "regularizers, constraint, batch norm"]
+    assert_alike(trainer(build).train(MEMBER, rows), *plain_fit(case))
 
 
 def test_half_precision_products_fuse():
