@@ -25,6 +25,8 @@ from kexp.training.trainer import Member
 # Memory for all folds' weights at past epochs. An epoch that was not kept is reached by training again.
 WEIGHTS_BUDGET = 256 * 2**20
 
+Keeper = Callable[[Member, Trained], None]
+
 
 @dataclass(frozen=True)
 class Crew:
@@ -92,20 +94,19 @@ class Crew:
         member = self.study.member(fold)
         return self.train(replace(member, name=f"{member.name} again", stop_at=epoch, keeps_files=False), fold).last
 
-    @property
-    def _fold_threads(self) -> int:
-        return self.at_once
-
     def _cancel(self) -> None:
         self._cancelled.set()
 
-    def _train_apart(self, folds: Sequence[tuple[Member, Fold]], keep: Callable[[Member, Trained], None]) -> None:
+    def _train_apart(self, folds: Sequence[tuple[Member, Fold]], keep: Keeper) -> None:
+        self.run(self._jobs(folds, keep))
+
+    def _jobs(self, folds: Sequence[tuple[Member, Fold]], keep: Keeper) -> list[Callable[[], None]]:
         def job(member: Member, fold: Fold) -> None:
             keep(member, self.train(member, fold, self.fold_seconds))
 
-        self.run((partial(job, *each) for each in folds), threads=self._fold_threads)
+        return [partial(job, *each) for each in folds]
 
-    def _train_together(self, folds: Sequence[tuple[Member, Fold]], keep: Callable[[Member, Trained], None]) -> None:
+    def _train_together(self, folds: Sequence[tuple[Member, Fold]], keep: Keeper) -> None:
         encoded = ((member, self.study.encode(fold)) for member, fold in folds)
         watcher = partial(self._watcher, seconds=self.fold_seconds)
         for member, [ending] in train_stacked(self.study.trainer, encoded, watcher):

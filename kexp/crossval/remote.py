@@ -1,11 +1,12 @@
 """Training a run's folds on a Dask cluster."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from kexp.crossval.folds import Crew, late_after
+from kexp.crossval.folds import Crew, Keeper, late_after
 from kexp.crossval.study import Study
 from kexp.data.splits import Fold
 from kexp.report.progress import Display
@@ -37,10 +38,9 @@ class RemoteCrew(Crew):
         decided = {name: getattr(self.study.trainer, name) for name in ("head", "engine", "large")}
         return self.cluster.call(_train, decided, member, fold, seconds)
 
-    @property
-    def _fold_threads(self) -> int:
-        """One for each fold, since workers may join."""
-        return len(self.study.split.folds)
+    def _train_apart(self, folds: Sequence[tuple[Member, Fold]], keep: Keeper) -> None:
+        """A thread for each fold, since they only wait, and workers may join."""
+        self.run(self._jobs(folds, keep), threads=len(folds))
 
     def _cancel(self) -> None:
         super()._cancel()

@@ -7,13 +7,14 @@ TensorFlow has no way to say that; hence the two calls into XLA's C++ interface 
 
 import ctypes
 import os
+import platform
 import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-# XLA ends the process at a flag that it does not know, so these are the TensorFlow releases that were tried.
-RELEASES = ("2.22.",)
+# XLA ends the process at a flag that it does not know, so only builds of TensorFlow that were tried get any.
+TRIED = ("Linux x86_64 2.22.",)
 OPTIONS = (
     "xla_cpu_small_while_loop_byte_threshold=1000000000000",
     "xla_cpu_disable_loop_unrolling",
@@ -44,11 +45,15 @@ class Compiler:
 
     def __init__(self, library: str, release: str) -> None:
         self._xla = ctypes.CDLL(library)
-        self.can_fuse = release.startswith(RELEASES) and all(hasattr(self._xla, f) for f in (RESET_FLAGS, PARSE_FLAGS))
+        self.can_fuse = (
+            f"{platform.system()} {platform.machine()} {release}".startswith(TRIED)
+            and all(hasattr(self._xla, function) for function in (RESET_FLAGS, PARSE_FLAGS))
+            and not os.path.isfile(os.environ.get("XLA_FLAGS", ""))  # noqa: PTH113  (flags cannot be added to a file's)
+        )
 
     @contextmanager
     def turn(self, fused: bool) -> Iterator[None]:
-        """One program compiles at a time, so that none gets another's options. The user's own are put back."""
+        """Programs take turns to compile, so that none gets another's options. The user's own flags are put back."""
         with _COMPILING:
             if not fused:
                 yield

@@ -54,8 +54,8 @@ class Program:
         text = self._example.lower().as_text()
         return self if "callback" in text else (hashlib.sha256(text.encode()).hexdigest(), tuple(self.names))
 
-    def check(self, model: keras.Model, rows: Rows) -> None:
-        """JAX can compile whatever it has traced, and `fit` would have to as well."""
+    def compile(self, model: keras.Model, rows: Rows) -> None:
+        """Left to the first epoch: JAX can compile whatever it has traced, and `fit` would have to as well."""
 
     def member_bytes(self) -> int:
         """More than one member of a stack needs: as if no value of a training or validation step were freed."""

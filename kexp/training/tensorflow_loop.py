@@ -20,7 +20,7 @@ from tensorflow.python.framework import op_callbacks
 
 from kexp.training import fusion, graphs
 from kexp.training.rows import Array, Epoch, Logs, Positions, Rows, check_reported, inference_batch
-from kexp.training.work import has_large_convolutions, is_small
+from kexp.training.work import has_large_convolutions, is_large, is_small
 
 # Each fold has a model of its own, which TensorFlow mistakes for one being traced again and again.
 tf.get_logger().addFilter(lambda record: "triggered tf.function retracing" not in record.getMessage())
@@ -35,7 +35,8 @@ class Program:
         self._model = model  # a trace dies with the variables that it was made on
         self._batch_size = batch_size
         self._names = list(model.get_metrics_result())
-        small = _compiler.can_fuse and is_small(model, batch_size) and not has_accelerator()
+        on_gpu = has_accelerator() and is_large(model, batch_size)
+        small = _compiler.can_fuse and is_small(model, batch_size) and not on_gpu
         specs = tuple(tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in rows.arrays)
         train_step, test_step = _traced(model.train_step, model, specs, small), _traced(model.test_step, model, specs)
         self._fused = small and fusion.gains([operation.type for operation in train_step.graph.get_operations()])
@@ -50,15 +51,15 @@ class Program:
             return self
         return graphs.digest(self._epoch.graph.as_graph_def()), tuple(self._captured), tuple(self._names)
 
-    def check(self, model: keras.Model, rows: Rows) -> None:
-        """Compile it, by running an epoch of no rows. Whether XLA can shows only by trying."""
+    def compile(self, model: keras.Model, rows: Rows) -> None:
+        """By running an epoch of no rows. Whether XLA can shows only by trying."""
         if len(rows.x) not in self._compiled_for:
             with _compiler.turn(self._fused):
                 self._bound(model, replace(rows, validation=rows.validation[:0]))(rows.train[:0])
             self._compiled_for.add(len(rows.x))
 
     def bind(self, model: keras.Model, rows: Rows) -> Epoch:
-        self.check(model, rows)
+        self.compile(model, rows)
         return self._bound(model, rows)
 
     def _bound(self, model: keras.Model, rows: Rows) -> Epoch:

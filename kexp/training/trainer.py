@@ -83,7 +83,7 @@ class Trainer:
     def _why_uncompilable(self, built: Built, rows: Rows) -> str | None:
         try:
             with self.placed():
-                self.program(built, rows).check(built.model, rows)
+                self.program(built, rows).compile(built.model, rows)
         except NotImplementedError as limit:
             return str(limit)
         except Exception as error:  # if the model itself is at fault, `fit` will say so

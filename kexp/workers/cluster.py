@@ -183,25 +183,41 @@ class _Slot:
             return self._cluster.client.submit(function, *arguments, workers=[self.address], pure=False)
 
     def _result(self, future: Any) -> Any:
+        try:
+            self._wait_for(future)
+            return self._fetched(future)
+        finally:
+            future.release()  # its callback would keep an abandoned task, and the table, on the cluster
+
+    def _wait_for(self, future: Any) -> None:
+        """On an event, since many threads that wait in Dask's own loop would keep that busy."""
+        ended = threading.Event()
+        with self._cluster.reachable():
+            future.add_done_callback(lambda _: ended.set())
+        while not ended.wait(ROLL_CALL):
+            self._check_wanted()
+
+    def _fetched(self, future: Any) -> Any:
         from distributed import KilledWorker
 
-        cluster, interrupted, error = self._cluster, self._cluster.interrupted, None
-        seconds_to_fetch, ended = PATIENCE / 2, threading.Event()
-        with cluster.reachable():
-            future.add_done_callback(lambda _: ended.set())  # waiting in Dask's own loop would keep that busy
-        while error is None and not interrupted.is_set():
-            with cluster.reachable(), suppress(TimeoutError):
-                if ended.wait(ROLL_CALL) and (
-                    future.status == "finished" or not (error := future.exception(ROLL_CALL))
-                ):
-                    seconds_to_fetch *= 2  # a large result over a slow line may need another try
-                    return future.result(timeout=seconds_to_fetch)
+        seconds, error = PATIENCE, None
+        while error is None:
+            with self._cluster.reachable(), suppress(TimeoutError):
+                error = None if future.status == "finished" else future.exception(timeout=ROLL_CALL)
+                if error is None:
+                    seconds *= 2  # a large result over a slow line may need another try
+                    return future.result(timeout=seconds / 2)
             if isinstance(error, KilledWorker):
                 error = WorkerDied(f"the Dask worker {self.address} died, as when out of memory")
                 time.sleep(ROLL_CALL)
-            if self not in cluster.workers():
-                raise WorkerLost
-        raise CancelledError if error is None or interrupted.is_set() else error
+            self._check_wanted()
+        raise error
+
+    def _check_wanted(self) -> None:
+        if self._cluster.interrupted.is_set():
+            raise CancelledError
+        if self not in self._cluster.workers():
+            raise WorkerLost
 
 
 @contextmanager

@@ -139,6 +139,8 @@ def test_predicting_does_not_wait_for_scikit_learn():
     [
         (["AA", "Aa", "aa"], {}, ("AA", "Aa", "aa")),
         (["Yes", "yes", "YES "], {}, ("Yes",)),
+        (["Y", "Y", "y", None], {}, ("Y",)),
+        (["Y", "Y", "y", ""], {}, ("Y",)),
         (["M", "m", "F", "f"], {}, ("F", "M")),
         (["AA", "Aa", "B"], {"g": "category"}, ("AA", "Aa", "B")),
         (pd.Categorical(["AA", "Aa", "B"]), {}, ("AA", "Aa", "B")),

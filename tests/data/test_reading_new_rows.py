@@ -116,9 +116,9 @@ SEXES = "x,y\nM,1\nF,0\nM,0\n"
 @pytest.mark.parametrize(
     ("training", "kinds", "message"),
     [
-        (SEXES, {}, '"Male" in row 0 .* none of its 12 values is a label .* expected M, F.*x=category'),
-        ("x,y\n1,1\n2.5,0\nbroken,0\n", {"x": "number"}, "none of its 12 values is a number"),
-        ("x,y\n2020-01-31,1\n2020-02-01,0\nbroken,0\n", {"x": "date"}, "none of its 12 values is a date"),
+        (SEXES, {}, '"Male" in row 0 .* none of its 12 values is like .* expected M, F.*x=category'),
+        ("x,y\n1,1\n2.5,0\nbroken,0\n", {"x": "number"}, "none of its 12 values .* expected numbers"),
+        ("x,y\n2020-01-31,1\n2020-02-01,0\nbroken,0\n", {"x": "date"}, "none of its 12 values .* expected dates"),
     ],
 )
 def test_a_column_with_no_usable_value_is_refused(predict, training, kinds, message, chunk_rows):
@@ -147,6 +147,23 @@ def test_stray_words_that_are_read_as_missing_are_counted(predict):
     predict("x,y\n1,0\nlost,0\n", "x,y\n1,1\n2.5,0\nbroken,0\n", {"x": "number"}, on_note=notes.append)
     assert len(notes) == 1
     assert '"lost" in line 3' in notes[0]
+
+
+def test_one_stray_word_throughout_is_read_as_missing(predict):
+    rows = predict(pd.DataFrame({"x": ["undetectable"] * 12}), "x,y\n1,1\n2.5,0\nundetectable,0\n", {"x": "number"})
+    assert rows.x.isna().tolist() == [True] * 12
+
+
+def test_no_label_of_a_column_with_very_many_is_called_unknown(predict):
+    towns, notes = [f"town {number}" for number in range(1500)], []
+    training = pd.DataFrame({"x": towns * 2, "y": 1}).to_csv(index=False)
+    rows = predict(pd.DataFrame({"x": sorted(towns)[-30:]}), training, {"x": "category"}, on_note=notes.append)
+    assert (rows.x.tolist(), notes) == (sorted(towns)[-30:], [])
+
+
+def test_labels_kept_apart_leave_the_others_to_match_in_any_case(predict):
+    rows = predict("x\nFEMALE\nmale\nMALE\n", "x,y\nMale,1\nFemale,0\nmale,1\n", {"x": "category"})
+    assert rows.x.tolist() == ["Female", "male", "MALE"]
 
 
 def test_a_wider_parquet_file_comes_in_fewer_rows_at_a_time(tmp_path, monkeypatch):

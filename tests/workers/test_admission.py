@@ -10,6 +10,7 @@ import pytest
 import kexp
 from kexp.report.progress import Display
 from kexp.workers.cluster import Cluster
+from kexp.workers.pool import WorkerLost
 
 
 class Client:
@@ -72,3 +73,14 @@ def test_a_misfit_is_an_error_at_the_start_and_is_left_out_later(cluster, capsys
     late.under_way = True
     assert [slot.address for _ in range(2) for slot in late.workers()] == ["fit", "fit"]
     assert capsys.readouterr().err.count(f"left out: the Dask worker misfit {words}") == 1
+
+
+def test_a_task_whose_worker_left_is_let_go(cluster):
+    cluster.client.join("only")
+    [slot], released = cluster.workers(), []
+    never_done = SimpleNamespace(add_done_callback=lambda _: None, release=lambda: released.append(True))
+    cluster.client.submit = lambda *_, **__: never_done
+    cluster.client.workers.clear()
+    with pytest.raises(WorkerLost):
+        slot.call(len)
+    assert released

@@ -15,7 +15,7 @@ from kexp.data.reading.settling import SETTINGS, Written, settle, stray_cells
 from kexp.data.table import Column
 from kexp.errors import InputError
 
-_STORED_LABELS = 1_000
+STORED_LABELS = 1_000
 
 
 @dataclass(frozen=True)
@@ -82,14 +82,14 @@ def _categories(column: Column, labels: Distinct, as_written: bool) -> Typed:
     names = commonest_spellings(labels, [*BLANKS, *column.spelling["missing"]], as_written)
     values = labels.categorical(names)
     counts = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
-    common = values.categories[np.argsort(-counts, kind="stable")[:_STORED_LABELS]]
+    common = values.categories[np.argsort(-counts, kind="stable")[:STORED_LABELS]]
     spelling, notes = {**column.spelling, "labels": common.tolist()}, []
     if names.count() > len(counts):
         first = int((names.notna() & (names != labels.labels)).argmax())
+        way_out = "" if names[first] in ("True", "False") else f' --column "{column.name}=category" keeps them apart.'
         notes.append(
             f'Merged labels of column "{column.name}" that differ only in case, spacing or a final full stop, '
-            f'such as "{labels.labels[first]}" into "{names[first]}". '
-            f'--column "{column.name}=category" keeps them apart.'
+            f'such as "{labels.labels[first]}" into "{names[first]}".{way_out}'
         )
     elif alike := _alike(values.categories):
         spelling["exact"] = True

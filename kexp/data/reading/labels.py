@@ -98,16 +98,17 @@ def commonest_spellings(column: Distinct, missing: Collection[str], as_written: 
     keys = label_keys(labels)
     if keys.isin(["true", "false"]).all():
         labels = labels.str.title()
-    elif as_written or _only_case_tells(labels, keys):
+    elif as_written or _only_case_tells(labels, keys, gaps=len(labels) < np.count_nonzero(column.counts)):
         keys = labels
     groups = pd.factorize(keys)[0]
     commonest = labels.iloc[np.unique(groups, return_index=True)[1][groups]]
     return commonest.set_axis(labels.index).reindex(column.labels.index)
 
 
-def _only_case_tells(labels: pd.Series, keys: pd.Series) -> bool:
-    """Whether these are short codes that would all become one, like AA, Aa and aa."""
-    return bool(keys.nunique() == 1 and labels.str.isalpha().all() and labels.str.len().max() <= 2)
+def _only_case_tells(labels: pd.Series, keys: pd.Series, gaps: bool) -> bool:
+    """Whether these are short codes that would all become one, like AA, Aa and aa. Among gaps, x and X are a tick."""
+    codes = labels.str.isalpha().all() and labels.str.len().max() <= 2
+    return bool(codes and keys.nunique() == 1 and (len(labels) > 2 or not gaps))
 
 
 def missing_words(column: Distinct, gaps: Collection[str]) -> list[str]:

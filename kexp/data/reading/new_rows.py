@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from kexp.data.reading.columns import STORED_LABELS
 from kexp.data.reading.dates import parse_dates, parse_serials
 from kexp.data.reading.kinds import typed_values
 from kexp.data.reading.labels import BLANKS, Distinct, label_keys
@@ -139,10 +140,11 @@ class _Reader:
         found = Distinct.of(written.cells)
         labels = found.labels.where(found.other_than([*BLANKS, *column.spelling.get("missing", ())]))
         known = pd.Series(column.spelling.get("labels", ()), dtype="str")
-        labels = labels if column.exact else _respelled(labels, known)
-        filled = labels.notna().to_numpy()
-        unknown = filled & ~labels.isin(known).to_numpy()
-        self.unusable[column.name].add(written, int(found.counts[filled].sum()), np.flatnonzero(unknown[found.codes]))
+        labels = _respelled(labels, known, column.exact)
+        if len(known) < STORED_LABELS:  # or the training table had more, and none can be called unknown
+            filled = labels.notna().to_numpy()
+            unknown = np.flatnonzero((filled & ~labels.isin(known).to_numpy())[found.codes])
+            self.unusable[column.name].add(written, int(found.counts[filled].sum()), unknown)
         return found.categorical(labels)
 
     def _parse(self, column: Column, cells: pd.Series) -> Parsed:
@@ -193,10 +195,10 @@ def _check_unit(column: Column, written: Written, parsed: Parsed) -> None:
         )
 
 
-def _respelled(labels: pd.Series, known: pd.Series) -> pd.Series:
-    """Each label as the training table spelled it, if it had it at all."""
+def _respelled(labels: pd.Series, known: pd.Series, exact: bool) -> pd.Series:
+    """Each label as the training table spelled it, unless that had none like it, or kept several such apart."""
     spellings = pd.Series(known.array, _loose_keys(known))
-    matched = _loose_keys(labels).map(spellings[~spellings.index.duplicated()]).astype("str")
+    matched = _loose_keys(labels).map(spellings[~spellings.index.duplicated(False if exact else "first")]).astype("str")
     return labels.where(labels.isin(known) | matched.isna(), matched)
 
 

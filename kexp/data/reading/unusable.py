@@ -31,18 +31,15 @@ class Unusable:
             self.examples.update(written.cells.iloc[positions].astype("str").str.strip().unique()[:2])
 
     def check(self) -> None:
-        """One new label throughout may be a new shop or month. Several, and no known one, are another spelling."""
+        """One new word throughout may be a new shop, or "undetectable". Several, and nothing else, are a mistake."""
         name, kind = self.column.name, self.column.kind
-        if self.count < max(self.filled, MANY):
+        if self.count < max(self.filled, MANY) or len(self.examples) < 2 or self.declared:
             return
-        start = f"{self.first}, and none of its {self.count:,} values is"
-        if kind != "category":
-            raise InputError(f"{start} a {kind}, as in the training table. Correct them or leave them empty.")
-        if len(self.examples) > 1 and not self.declared:
-            raise InputError(
-                f"{start} a label of the training table; expected {listed(self.column.spelling['labels'])}. "
-                f'Spell them as it did, or pass --column "{name}=category" if they are all new.'
-            )
+        expected = listed(self.column.spelling["labels"]) if kind == "category" else f"{kind}s"
+        raise InputError(
+            f"{self.first}, and none of its {self.count:,} values is like the training table's; expected {expected}. "
+            f'Correct them, or pass --column "{name}={kind}" to predict without them.'
+        )
 
     def note(self) -> str:
         cells = f"{self.count:,} of {self.filled:,} value{'s' * (self.filled > 1)}"
