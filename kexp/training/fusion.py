@@ -10,8 +10,9 @@ import os
 import platform
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 # XLA ends the process at a flag that it does not know, so only builds of TensorFlow that were tried get any.
 TRIED = ("Linux x86_64 2.22.",)
@@ -36,7 +37,8 @@ MOST_OPERATIONS = 2500
 _COMPILING = threading.Lock()
 
 
-def gains(operations: Sequence[str]) -> bool:
+def gains(graph: Any) -> bool:
+    operations = [operation.type for operation in graph.get_operations()]
     return len(operations) <= MOST_OPERATIONS and not any(map(SLOW_WHEN_FUSED.search, operations))
 
 

@@ -35,11 +35,11 @@ class Program:
         self._model = model  # a trace dies with the variables that it was made on
         self._batch_size = batch_size
         self._names = list(model.get_metrics_result())
-        on_gpu = has_accelerator() and is_large(model, batch_size)
-        small = _compiler.can_fuse and is_small(model, batch_size) and not on_gpu
         specs = tuple(tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in rows.arrays)
-        train_step, test_step = _traced(model.train_step, model, specs, small), _traced(model.test_step, model, specs)
-        self._fused = small and fusion.gains([operation.type for operation in train_step.graph.get_operations()])
+        test_step = _traced(model.test_step, model, specs)
+        promising = _may_fuse(model, batch_size) and fusion.gains(test_step.graph)
+        train_step = _traced(model.train_step, model, specs, to_fuse=promising)
+        self._fused = promising and fusion.gains(train_step.graph)
         self._epoch = _trace_epoch(model, train_step, test_step, specs, batch_size, inference_batch(rows.x))
         self._compiled_for: set[int] = set()
         positions = {id(handle): position for position, handle in enumerate(_handles(model))}
@@ -79,6 +79,11 @@ class Program:
             return trained, validated, [weight.numpy() for weight in weights]
 
         return epoch
+
+
+def _may_fuse(model: keras.Model, batch_size: int) -> bool:
+    on_gpu = has_accelerator() and is_large(model, batch_size)
+    return _compiler.can_fuse and is_small(model, batch_size) and not on_gpu
 
 
 def _trace_epoch(
