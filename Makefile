@@ -39,7 +39,7 @@ test: install ## ruff, mypy, import-linter and pytest
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-bench: install .venv-speed/installed ## Speed and memory beside the peers; ARGS="runs shapes sweeps scale cluster"
+bench: install .venv-speed/installed ## Speed and memory beside the peers; ARGS="runs sweeps" picks parts
 	@$(BIN)/python -m benchmarks.speed --peers-python .venv-speed/bin/python $(ARGS)
 
 bench-gpu: install ## A stacked sweep beside stock fit, on an NVIDIA GPU

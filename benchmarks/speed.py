@@ -5,7 +5,7 @@ import importlib
 import tempfile
 from pathlib import Path
 
-PARTS = ("runs", "shapes", "sweeps", "scale", "cluster")
+PARTS = ("runs", "step", "shapes", "sweeps", "scale", "commands", "cluster")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -98,7 +98,7 @@ def commonest_spellings(column: Distinct, missing: Collection[str], as_written: 
     keys = label_keys(labels)
     if keys.isin(["true", "false"]).all():
         labels = labels.str.title()
-    elif as_written or _only_case_tells(labels, keys, gaps=len(labels) < np.count_nonzero(column.counts)):
+    elif as_written or _only_case_tells(labels, keys, gaps=len(labels) < int(np.count_nonzero(column.counts))):
         keys = labels
     groups = pd.factorize(keys)[0]
     commonest = labels.iloc[np.unique(groups, return_index=True)[1][groups]]
