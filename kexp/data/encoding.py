@@ -260,7 +260,7 @@ def _scaling(values: np.ndarray, scale: Scale) -> Scaling:
     present = np.isfinite(values)
     if not present.any():
         return Scaling(0.0, 0.0, 1.0, 0.0, 0.0)
-    fill = float(np.median(values[present], overwrite_input=True))
+    fill = _median(values[present])
     values = np.where(present, values, fill)
     low, high = float(values.min()), float(values.max())
     centre, spread = 0.0, 1.0
@@ -272,6 +272,13 @@ def _scaling(values: np.ndarray, scale: Scale) -> Scaling:
     elif scale == "minmax":
         centre, spread = low, high - low
     return Scaling(fill, centre, 1.0 if math.isclose(low, high, rel_tol=1e-14) else spread, low, high)
+
+
+def _median(values: np.ndarray) -> float:
+    """Reorders the values. `np.median` places three of them at once, which NumPy does without vector instructions."""
+    half = len(values) // 2
+    values.partition(half)
+    return float(values[half] if len(values) % 2 else values[:half].max() / 2 + values[half] / 2)
 
 
 def _key(level: object, exact: bool) -> str:

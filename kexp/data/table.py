@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import pandas as pd
@@ -40,11 +41,17 @@ class Table:
 
     def column(self, name: str) -> Column:
         """The column of that name, or else the one that differs from it only in case or padding."""
-        names = [column.name for column in self.columns]
+        if name in self._by_name:
+            return self._by_name[name]
+        names = list(self._by_name)
         position = position_of(name, names)
         if position is None:
             raise not_found("column", str(name), names, self.source)
         return self.columns[position]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
 
 
 def rows_in_block(width: int) -> int:

@@ -56,6 +56,15 @@ def test_inputs_equal_scikit_learns_when_fitted_on_some_rows(scale, scaler, rows
     }
 
 
+@pytest.mark.parametrize("rows", [2, 3, 4, 51, 1000])
+def test_a_gap_is_filled_with_the_median_of_an_odd_or_even_count(rows):
+    rng = np.random.default_rng(rows)
+    frame = pd.DataFrame({"fine": rng.normal(size=rows), "tied": np.arange(rows) % 3 + 0.5})
+    encoder, features = fitted(frame)
+    assert {name: scaling.fill for name, scaling in encoder.scalings.items()} == frame.median().to_dict()
+    assert features.equals(frame)
+
+
 def test_a_tiny_table_keeps_its_levels_and_an_unseen_one_is_all_zeros():
     encoder, _ = fitted(pd.DataFrame({"town": ["York", "York", "Bath", "Ely"]}))
     inputs = encoder.transform(pd.DataFrame({"town": ["ELY", "Hull", None]}))

@@ -1,6 +1,7 @@
 """Numbers as people write them: 1.234,5 and $1,234.50, 12 %, (300) and 4 kg."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,9 @@ NUMBER = (
 # Digits that a number would not preserve: 007, or more of them than a float holds.
 CODE = r"^0\d\d+$|^\d{16,}$"
 
+# Arrow compiles a pattern at each call, which a table of many columns cannot afford.
+_BARE_LINES = re.compile(r"(?:[-+]?[.,]?\d[\d.,]*+(?:[eE][-+]?\d+)?\n)*+", re.ASCII)
+_TWO_WAY_LINE = re.compile(TWO_WAY_NUMBER, re.MULTILINE)
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # the decimal mark, then the thousands mark
 _GAPS = pa.array(sorted(GAPS), pa.large_string())
 _MOST_UNITS = 4  # more than this, and "12 Elm" and "3 Oak" are not measurements
@@ -40,8 +44,8 @@ def parse_plain(values: pd.Series, given: str | None) -> Parsed | None:
 
 def _bare_numbers(text: pa.Array, given: str | None) -> Parsed | None:
     # A cast that fails is slow, so the first cells are tried by pattern.
-    start = text[:200].drop_null()
-    if not _all(start, r"^[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$") or (way := _plain_way(text, start, given)) is None:
+    start = "\n".join([*text[:200].drop_null().to_numpy(zero_copy_only=False), ""])
+    if not _BARE_LINES.fullmatch(start) or (way := _plain_way(text, start, given)) is None:
         return None
     try:
         floats = pc.cast(pc.replace_substring(text, ",", ".") if way == "comma" else text, pa.float64())
@@ -55,13 +59,12 @@ def _bare_numbers(text: pa.Array, given: str | None) -> Parsed | None:
     return Parsed({way: numbers}, filled, count, style={"marks": _MARKS[way][0] if way else "", "unit": ""})
 
 
-def _plain_way(text: pa.Array, start: pa.Array, given: str | None) -> str | None:
+def _plain_way(text: pa.Array, start: str, given: str | None) -> str | None:
     """The decimal mark of bare numbers, if the first cells prove it or it is given."""
     for way, (mark, other) in _MARKS.items():
-        marked = start.filter(pc.match_substring(start, mark))
-        if len(marked):
-            doubts = pc.sum(pc.match_substring_regex(marked, TWO_WAY_NUMBER)).as_py()
-            proven = given == way if given else doubts <= DOUBTS_PER_PROOF * (len(marked) - doubts)
+        if marked := start.count(mark):
+            doubts = len(_TWO_WAY_LINE.findall(start))
+            proven = given == way if given else doubts <= DOUBTS_PER_PROOF * (marked - doubts)
             # The cast itself refuses a comma among points, but not the reverse.
             return way if proven and (way == "point" or not _any(text, rf"\{other}")) else None
     if _any(text, rf"\.|{CODE}"):
@@ -71,10 +74,6 @@ def _plain_way(text: pa.Array, start: pa.Array, given: str | None) -> str | None
 
 def _any(text: pa.Array, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
-
-
-def _all(text: pa.Array, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(text, pattern), min_count=0).as_py())
 
 
 def in_ascii(labels: pd.Series) -> pd.Series:
