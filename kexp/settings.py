@@ -1,7 +1,7 @@
 """Every setting, declared once: the `Task` argument, the flag and the summary entry all follow from it."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin
@@ -53,9 +53,19 @@ def _check(field: dataclasses.Field[Any], value: Any) -> None:
         expected = f"one of {listed(choices)}"
     elif least is not None and not (isinstance(value, Integral if whole else Real) and value >= least):
         expected = f"a {'whole ' * whole}number, {least:g} or more"
+    elif field.metadata.get("metavar") == "COL" and not _names_columns(value, several=field.default == ()):
+        expected = f'a column’s name as text, like "age" or "0"{", or a list of them" * (field.default == ())}'
+    elif get_origin(field.type) is Mapping and not isinstance(value, Mapping):
+        expected = "a dict"
     else:
         return
     raise InputError(f"{field.name} ({flag_of(field)}) is {value!r}; expected {expected}.")
+
+
+def _names_columns(value: Any, several: bool) -> bool:
+    if several and isinstance(value, Collection):
+        return all(isinstance(name, str | Integral) for name in value)
+    return isinstance(value, str)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -94,7 +94,15 @@ def _from_table(source: Any, test: Any, settings: Settings) -> Sample:
     if test is not None:
         needed = [table.column(name) for name in frame.columns]
         names = [column.name for column in table.columns]
-        chunks = read_like(test, needed, settings, file_columns=names, group=roles.group, on_note=test_notes.append)
+        chunks = read_like(
+            test,
+            needed,
+            settings,
+            file_columns=names,
+            group=roles.group,
+            targets=roles.targets,
+            on_note=test_notes.append,
+        )
         frame = _stacked([frame, *(typed for typed, _ in chunks)], needed)
     rows, given_test = _numbered(len(table.frame), len(frame))
     frame = frame.reset_index(drop=True)

@@ -25,7 +25,7 @@ class Column:
 
     @property
     def exact(self) -> bool:
-        """Whether some labels differ only in case or the like, so that none is matched loosely."""
+        """Whether some labels differ only in case or the like, and must not be taken for each other."""
         return bool(self.spelling.get("exact"))
 
 

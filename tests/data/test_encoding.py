@@ -147,6 +147,7 @@ def test_predicting_does_not_wait_for_scikit_learn():
     ("cells", "kinds", "levels"),
     [
         (["AA", "Aa", "aa"], {}, ("AA", "Aa", "aa")),
+        (["AA", "Aa", None], {}, ("AA", "Aa")),
         (["Yes", "yes", "YES "], {}, ("Yes",)),
         (["Y", "Y", "y", None], {}, ("Y",)),
         (["Y", "Y", "y", ""], {}, ("Y",)),

@@ -131,6 +131,7 @@ def test_a_column_with_no_usable_value_is_refused(predict, training, kinds, mess
     [
         (["X"], {}, "1 of 1 value"),
         (["X"] * 30, {}, "30 of 30 values"),
+        (["X", "x"] * 15, {}, "30 of 30 values"),
         (["X", "Y"] * 15 + ["f", None], {}, "30 of 31 values"),
         (["X", "Y"] * 15, {"x": "category"}, "30 of 30 values"),
     ],
@@ -159,6 +160,11 @@ def test_no_label_of_a_column_with_very_many_is_called_unknown(predict):
     training = pd.DataFrame({"x": towns * 2, "y": 1}).to_csv(index=False)
     rows = predict(pd.DataFrame({"x": sorted(towns)[-30:]}), training, {"x": "category"}, on_note=notes.append)
     assert (rows.x.tolist(), notes) == (sorted(towns)[-30:], [])
+
+
+def test_a_rare_label_among_very_many_stays_apart_from_its_common_twin(predict):
+    training = pd.DataFrame({"x": ["aB", *(f"town {number}" for number in range(1200))] * 2 + ["Ab"], "y": 1})
+    assert predict("x\naB\nAb\n", training.to_csv(index=False), {"x": "category"}).x.tolist() == ["aB", "Ab"]
 
 
 def test_labels_kept_apart_leave_the_others_to_match_in_any_case(predict):

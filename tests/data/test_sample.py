@@ -164,3 +164,24 @@ def test_test_rows_have_new_groups_but_not_a_feature_that_is_spelled_otherwise()
     assert load(frame, test_data=new, group="ward").notes == ()
     with pytest.raises(InputError, match="none of its 60 values"):
         load(frame, test_data=new)
+
+
+def test_test_rows_whose_classes_are_all_new_are_refused_even_in_a_declared_column():
+    frame, new = table().assign(y=["yes", "no"] * 30), table().assign(y=["oui", "non"] * 30)
+    with pytest.raises(InputError, match=r"none of its 60 values.*Correct them\.$"):
+        load(frame, test_data=new, column_kinds={"y": "category"})
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"group": 0}, {"time": 0}, {"weight": ["a"]}, {"target": 3}, {"drop": None}, {"allow": [["a"]]}],
+)
+def test_a_setting_that_names_no_column_is_refused(given):
+    with pytest.raises(InputError, match="expected a column’s name as text"):
+        Settings(**given)
+
+
+@pytest.mark.parametrize("name", ["column_kinds", "hyperparameters"])
+def test_pairs_come_in_a_dict(name):
+    with pytest.raises(InputError, match="expected a dict"):
+        Settings(**{name: ["a=1"]})

@@ -86,7 +86,9 @@ def _categories(column: Column, labels: Distinct, as_written: bool) -> Typed:
     spelling, notes = {**column.spelling, "labels": common.tolist()}, []
     if names.count() > len(counts):
         first = int((names.notna() & (names != labels.labels)).argmax())
-        way_out = "" if names[first] in ("True", "False") else f' --column "{column.name}=category" keeps them apart.'
+        way_out = (
+            "" if {*values.categories} <= {"True", "False"} else f' --column "{column.name}=category" keeps them apart.'
+        )
         notes.append(
             f'Merged labels of column "{column.name}" that differ only in case, spacing or a final full stop, '
             f'such as "{labels.labels[first]}" into "{names[first]}".{way_out}'

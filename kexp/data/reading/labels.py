@@ -107,8 +107,8 @@ def commonest_spellings(column: Distinct, missing: Collection[str], as_written: 
 
 def _only_case_tells(labels: pd.Series, keys: pd.Series, gaps: bool) -> bool:
     """Whether these are short codes that would all become one, like AA, Aa and aa. Among gaps, x and X are a tick."""
-    codes = labels.str.isalpha().all() and labels.str.len().max() <= 2
-    return bool(codes and keys.nunique() == 1 and (len(labels) > 2 or not gaps))
+    letters = labels.str.len().max()
+    return bool(labels.str.isalpha().all() and keys.nunique() == 1 and (letters == 2 or (letters == 1 and not gaps)))
 
 
 def missing_words(column: Distinct, gaps: Collection[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,13 +34,14 @@ def read_like(
     keep: Sequence[str] = (),
     file_columns: Sequence[str] = (),
     group: str | None = None,
+    targets: Collection[str] = (),
     chunk_rows: int = BLOCK_ROWS,
     on_note: Callable[[str], object] = lambda note: None,
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """Yield the typed `columns` and the `keep` columns as written, a row for each data row, in order.
 
     `file_columns` are all the training table's names, by which a file with no header is matched.
-    The `group` column is expected to hold new labels.
+    The `group` column is expected to hold new labels, and `targets` must not hold only such.
     After the last chunk, `on_note` gets a sentence for each thing that was skipped or assumed.
     """
     wanted = [column.name for column in columns]
@@ -61,7 +62,7 @@ def read_like(
         typed = reader.read([Written(name, chunk[place], cells.origin) for name, place in places.items()])
         # Only the whole file can be judged. One of a single chunk is refused before any of it is used.
         for unusable in judged if is_last else ():
-            unusable.check()
+            unusable.check(needed=unusable.column.name in targets)
         as_written = {names[place]: chunk[place].array for place in kept.values()}
         yield pd.DataFrame(typed, index, copy=False), pd.DataFrame(as_written, index)
     if not done:
@@ -140,8 +141,11 @@ class _Reader:
         found = Distinct.of(written.cells)
         labels = found.labels.where(found.other_than([*BLANKS, *column.spelling.get("missing", ())]))
         known = pd.Series(column.spelling.get("labels", ()), dtype="str")
-        labels = _respelled(labels, known, column.exact)
-        if len(known) < STORED_LABELS:  # or the training table had more, and none can be called unknown
+        # The training table may have had more labels. Then none is known to be new, or to have had no twin.
+        all_known = len(known) < STORED_LABELS
+        if all_known or not column.exact:
+            labels = _respelled(labels, known, column.exact)
+        if all_known:
             filled = labels.notna().to_numpy()
             unknown = np.flatnonzero((filled & ~labels.isin(known).to_numpy())[found.codes])
             self.unusable[column.name].add(written, int(found.counts[filled].sum()), unknown)

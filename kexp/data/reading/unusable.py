@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kexp.data.reading.labels import label_keys
 from kexp.data.reading.settling import Written
 from kexp.data.table import Column
 from kexp.errors import InputError, listed
@@ -28,17 +29,19 @@ class Unusable:
         self.count += len(positions)
         if len(positions) and len(self.examples) < 2:
             self.first = self.first or written.cell(positions[0])
-            self.examples.update(written.cells.iloc[positions].astype("str").str.strip().unique()[:2])
+            words = written.cells.iloc[positions].astype("str").drop_duplicates()
+            self.examples.update(label_keys(words.str.strip()).unique()[:2])
 
-    def check(self) -> None:
+    def check(self, needed: bool) -> None:
         """One new word throughout may be a new shop, or "undetectable". Several, and nothing else, are a mistake."""
         name, kind = self.column.name, self.column.kind
-        if self.count < max(self.filled, MANY) or len(self.examples) < 2 or self.declared:
+        if self.count < max(self.filled, MANY) or len(self.examples) < 2 or (self.declared and not needed):
             return
         expected = listed(self.column.spelling["labels"]) if kind == "category" else f"{kind}s"
+        way_out = "" if needed else f', or pass --column "{name}={kind}" to predict without them'
         raise InputError(
             f"{self.first}, and none of its {self.count:,} values is like the training table's; expected {expected}. "
-            f'Correct them, or pass --column "{name}={kind}" to predict without them.'
+            f"Correct them{way_out}."
         )
 
     def note(self) -> str:
