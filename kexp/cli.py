@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -77,10 +77,17 @@ def tune(
     with without_collections():
         from kexp.experiment import task_from
         from kexp.report import terminal
+        from kexp.workers.cluster import joined
         from kexp.workers.processes import started_processes
 
     search = {name: settings.pop(name) for name in vars(Search()) if name in settings}
-    with started_processes(1 if "cluster" in settings else min(settings.get("jobs") or cores(), cores()), spare=True):
+    # The workers import Keras while the experiment file does.
+    with ExitStack() as early:
+        if "cluster" in settings:
+            most = settings.get("jobs") or search.get("trials")
+            settings["cluster"] = early.enter_context(joined(settings["cluster"], most, _display()))
+        else:
+            early.enter_context(started_processes(min(settings.get("jobs") or cores(), cores()), spare=True))
         task = task_from(source, data, **_invocation(), **settings)
         with _destination(out, Path("runs", f"{task.title}-sweep")) as folder:
             sweep = task.tune(out=folder, verbose=verbose, **search)

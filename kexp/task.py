@@ -5,8 +5,8 @@ import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ from kexp.settings import Place, Search, Settings
 from kexp.startup import cores, load_keras, without_noise
 from kexp.workers.cluster import Cluster, joined
 from kexp.workers.pool import Pool
-from kexp.workers.processes import Process, started_processes
+from kexp.workers.processes import started_processes
 
 if TYPE_CHECKING:
     from kexp.crossval.study import Study
@@ -103,19 +103,13 @@ class Task(Settings, Place):
     def _cluster(self, display: Display) -> AbstractContextManager[Cluster | None]:
         if self.cluster is None:
             return nullcontext()
-        return joined(self.cluster, self.jobs or self.folds * self.repeats, Process(), display)
+        return joined(self.cluster, self.jobs or self.folds * self.repeats, display)
 
-    @contextmanager
-    def _pool(self, trials: int | None, display: Display) -> Iterator[Pool]:
-        """On a cluster, one process here tries each proposal on the builder before it is sent."""
+    def _pool(self, trials: int | None, display: Display) -> AbstractContextManager[Pool]:
         most = min(filter(None, (self.jobs, trials)), default=None)
-        local = min(self.jobs or cores(), most or cores()) if self.cluster is None else 1
-        with started_processes(local) as pool:
-            if self.cluster is None:
-                yield pool
-            else:
-                with joined(self.cluster, most, pool.processes[0], display) as cluster:
-                    yield cluster
+        if self.cluster is None:
+            return started_processes(min(self.jobs or cores(), most or cores()))
+        return joined(self.cluster, most, display)
 
     def _problem(self) -> Problem:
         """The kind of task comes from the settings, or else the builder's loss, or else the target itself."""

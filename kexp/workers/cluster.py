@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -24,22 +25,30 @@ if TYPE_CHECKING:
 
 # Seconds between looks at who is in the cluster.
 ROLL_CALL = 0.5
+# More workers than this would queue for quick calls over the network, which is worth a process on the driver.
+FEW_WORKERS = 4
 
 
 class Cluster:
     """Uses at `most` this many threads. The study goes to the scheduler once, and from there to each machine."""
 
-    def __init__(self, client: Any, most: int | None, local: Process, display: "Display") -> None:
+    def __init__(self, client: Any, most: int | None, display: "Display") -> None:
         self.client, self.name, self.address = client, uuid.uuid4().hex, client.scheduler.address
         self.parcel: Any = None
         self.interrupted = threading.Event()
-        self._most, self._local, self._display = most, local, display
+        self._most, self._display, self._local = most, display, Process()
         self._slots: list[_Slot] = []
         self._busy: set[_Slot] = set()
         self._known: dict[str, Hashable] = {}
         self._lock, self._called = threading.RLock(), -ROLL_CALL
         self._study: Any = None
         self.under_way = self._waiting = False
+
+    def take_over(self, most: int | None, display: "Display") -> None:
+        """For a task whose settings were not known when its workers were started."""
+        self._most, self._display = most, display
+        for unused in self._slots[len(self.workers()) :]:
+            unused.release()
 
     def hold(self, study: Any) -> None:
         self.interrupted = threading.Event()
@@ -59,7 +68,7 @@ class Cluster:
             return self._slots[: self._most]
 
     def nearby(self, idle: Worker) -> Worker:
-        return self._local
+        return self._local if len(self.workers()) > FEW_WORKERS else _Covered(idle, self._local)
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """On whichever worker is free, and on another if that one is lost."""
@@ -220,11 +229,32 @@ class _Slot:
             raise WorkerLost
 
 
+@dataclass(frozen=True)
+class _Covered:
+    """A worker whose call is made on its `cover` if it fails, so that losing it changes no answer."""
+
+    worker: Worker
+    cover: Worker
+
+    def ready(self) -> None:
+        self.worker.ready()
+
+    def call(self, function: Callable[..., T], *arguments: Any, trains: bool = True) -> T:
+        try:
+            return self.worker.call(function, *arguments, trains=trains)
+        except (WorkerLost, WorkerDied):
+            return self.cover.call(function, *arguments, trains=trains)
+
+
 @contextmanager
-def joined(cluster: Any, most: int | None, local: Process, display: "Display") -> Iterator[Cluster]:
+def joined(cluster: Any, most: int | None, display: "Display") -> Iterator[Cluster]:
     """The cluster at an address or behind a client, with its workers checked and already importing Keras."""
+    if isinstance(cluster, Cluster):
+        cluster.take_over(most, display)
+        yield cluster
+        return
     with connected(cluster) as client:
-        pool = Cluster(client, most, local, display)
+        pool = Cluster(client, most, display)
         try:
             pool.workers()
             yield pool

@@ -37,7 +37,7 @@ class Pool(Protocol):
         """Those that it has now."""
 
     def nearby(self, idle: Worker) -> Worker:
-        """A worker for quick calls that are made one after another: this one, unless it is far away."""
+        """A worker for quick calls that are made one after another: this one, unless too many would wait for it."""
 
     def rest(self) -> None:
         """End its processes on this machine, which start again when they are next needed."""

@@ -9,8 +9,8 @@ import pytest
 
 import kexp
 from kexp.report.progress import Display
-from kexp.workers.cluster import Cluster
-from kexp.workers.pool import WorkerLost
+from kexp.workers.cluster import FEW_WORKERS, Cluster, joined
+from kexp.workers.pool import WorkerDied, WorkerLost
 
 
 class Client:
@@ -40,7 +40,7 @@ class Client:
 @pytest.fixture
 def cluster(monkeypatch):
     monkeypatch.setattr("kexp.workers.cluster.ROLL_CALL", -1)
-    return Cluster(Client(), None, None, Display())
+    return Cluster(Client(), None, Display())
 
 
 def test_a_gpu_goes_to_one_worker_of_one_thread_and_passes_on_when_that_leaves(cluster):
@@ -69,7 +69,7 @@ def test_a_misfit_is_an_error_at_the_start_and_is_left_out_later(cluster, capsys
     with pytest.raises(kexp.InputError, match=f"worker misfit {words}"):
         cluster.workers()
 
-    late = Cluster(cluster.client, None, None, Display())
+    late = Cluster(cluster.client, None, Display())
     late.under_way = True
     assert [slot.address for _ in range(2) for slot in late.workers()] == ["fit", "fit"]
     assert capsys.readouterr().err.count(f"left out: the Dask worker misfit {words}") == 1
@@ -84,3 +84,25 @@ def test_a_task_whose_worker_left_is_let_go(cluster):
     with pytest.raises(WorkerLost):
         slot.call(len)
     assert released
+
+
+@pytest.mark.parametrize("loss", [WorkerLost, WorkerDied])
+def test_quick_calls_stay_on_the_driver_if_workers_are_many_or_the_idle_one_is_lost(cluster, loss):
+    def lost(*_, **__):
+        raise loss
+
+    cluster._local = SimpleNamespace(call=lambda *_, **__: "driver")
+    idle = SimpleNamespace(call=lambda *_, **__: "worker")
+    cluster.client.join("few", threads=FEW_WORKERS)
+    assert cluster.nearby(idle).call(len) == "worker"
+    assert cluster.nearby(SimpleNamespace(call=lost)).call(len) == "driver"
+    cluster.client.join("one more")
+    assert cluster.nearby(idle).call(len) == "driver"
+
+
+def test_workers_started_early_are_let_go_if_the_task_wants_fewer(cluster):
+    cluster.client.join("large", threads=3)
+    slots = cluster.workers()
+    with joined(cluster, 2, Display()) as taken:
+        assert taken.workers() == slots[:2]
+    assert [slot._process is not None for slot in slots] == [True, True, False]
