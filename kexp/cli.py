@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -77,18 +77,10 @@ def tune(
     with without_collections():
         from kexp.experiment import task_from
         from kexp.report import terminal
-        from kexp.workers.cluster import joined
-        from kexp.workers.processes import started_processes
 
     search = {name: settings.pop(name) for name in vars(Search()) if name in settings}
-    # The workers import Keras while the experiment file does.
-    with ExitStack() as early:
-        if "cluster" in settings:
-            most = settings.get("jobs") or search.get("trials")
-            settings["cluster"] = early.enter_context(joined(settings["cluster"], most, _display()))
-        else:
-            early.enter_context(started_processes(min(settings.get("jobs") or cores(), cores()), spare=True))
-        task = task_from(source, data, **_invocation(), **settings)
+    with _head_start(settings.get("cluster"), settings.get("jobs")) as started:
+        task = task_from(source, data, **_invocation(), **settings | started)
         with _destination(out, Path("runs", f"{task.title}-sweep")) as folder:
             sweep = task.tune(out=folder, verbose=verbose, **search)
     _show(terminal.sweep_summary(sweep))
@@ -205,6 +197,22 @@ def _show(renderable: Any) -> None:
     from rich.console import Console
 
     Console(soft_wrap=True).print(renderable)
+
+
+@contextmanager
+def _head_start(address: str | None, jobs: int | None) -> Iterator[dict[str, Any]]:
+    """Workers that import Keras while the experiment file does, and the settings that hand them to its task."""
+    from kexp.workers.cluster import FEW_WORKERS, joined
+    from kexp.workers.processes import started_processes
+
+    if address is None:
+        with started_processes(min(jobs or cores(), cores()), spare=True):
+            yield {}
+    elif address.startswith("tls://"):  # the file may be what names the certificates
+        yield {}
+    else:
+        with joined(address, jobs or FEW_WORKERS, _display()) as cluster:
+            yield {"cluster": cluster}
 
 
 @contextmanager

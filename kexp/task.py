@@ -5,8 +5,8 @@ import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -105,11 +105,16 @@ class Task(Settings, Place):
             return nullcontext()
         return joined(self.cluster, self.jobs or self.folds * self.repeats, display)
 
-    def _pool(self, trials: int | None, display: Display) -> AbstractContextManager[Pool]:
+    @contextmanager
+    def _pool(self, trials: int | None, display: Display) -> Iterator[Pool]:
         most = min(filter(None, (self.jobs, trials)), default=None)
         if self.cluster is None:
-            return started_processes(min(self.jobs or cores(), most or cores()))
-        return joined(self.cluster, most, display)
+            with started_processes(min(self.jobs or cores(), most or cores())) as processes:
+                yield processes
+        else:
+            with joined(self.cluster, most, display) as cluster:
+                cluster.expect_quick_calls()
+                yield cluster
 
     def _problem(self) -> Problem:
         """The kind of task comes from the settings, or else the builder's loss, or else the target itself."""

@@ -50,6 +50,10 @@ class Cluster:
         for unused in self._slots[len(self.workers()) :]:
             unused.release()
 
+    def expect_quick_calls(self) -> None:
+        if len(self.workers()) > FEW_WORKERS:
+            self._local.start()
+
     def hold(self, study: Any) -> None:
         self.interrupted = threading.Event()
         if study is self._study:
@@ -229,9 +233,9 @@ class _Slot:
             raise WorkerLost
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Covered:
-    """A worker whose call is made on its `cover` if it fails, so that losing it changes no answer."""
+    """A worker whose calls go to its `cover` once it is lost, so that the loss changes no answer."""
 
     worker: Worker
     cover: Worker
@@ -242,7 +246,8 @@ class _Covered:
     def call(self, function: Callable[..., T], *arguments: Any, trains: bool = True) -> T:
         try:
             return self.worker.call(function, *arguments, trains=trains)
-        except (WorkerLost, WorkerDied):
+        except WorkerLost:
+            self.worker = self.cover
             return self.cover.call(function, *arguments, trains=trains)
 
 

@@ -5,7 +5,7 @@ import os
 import platform
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -29,19 +29,23 @@ def connected(cluster: Any) -> Iterator[Any]:
         return
     if not isinstance(cluster, str) or not cluster.strip():
         raise InputError(f"cluster is {cluster!r}; expected an address like tcp://host:8786, or a distributed.Client.")
-    with _without_dask_logs():
+    # Made in two steps, since a client that failed to start must be closed too, or it holds up Python's exit.
+    client = Client.__new__(Client)
+    with _without_dask_logs(), ExitStack() as afterwards:
+        afterwards.callback(_close, client)
         try:
-            client = Client(cluster, timeout=PATIENCE, set_as_default=False, direct_to_workers=False)
+            Client.__init__(client, cluster, timeout=PATIENCE, set_as_default=False, direct_to_workers=False)
         except Exception as error:  # each kind of address fails in a way of its own
             raise InputError(
                 f"no Dask scheduler answers at {cluster} ({described(error)})\n"
-                "Check the address that `dask scheduler` printed; it looks like tcp://host:8786."
+                "Check the address that `dask scheduler` printed, like tcp://host:8786, and any TLS certificates."
             ) from None
-        try:
-            yield client
-        finally:
-            with suppress(OSError):
-                client.close(timeout=PATIENCE)
+        yield client
+
+
+def _close(client: Any) -> None:
+    with suppress(OSError, AttributeError):  # its scheduler is gone, or it failed before it was whole
+        client.close(timeout=PATIENCE)
 
 
 @contextmanager

@@ -166,9 +166,10 @@ def test_test_rows_have_new_groups_but_not_a_feature_that_is_spelled_otherwise()
         load(frame, test_data=new)
 
 
-def test_test_rows_whose_classes_are_all_new_are_refused_even_in_a_declared_column():
-    frame, new = table().assign(y=["yes", "no"] * 30), table().assign(y=["oui", "non"] * 30)
-    with pytest.raises(InputError, match=r"none of its 60 values.*Correct them\.$"):
+@pytest.mark.parametrize("classes", [["oui", "non"] * 30, ["oui"] * 60, ["oui", "non"]])
+def test_test_rows_whose_classes_are_all_new_are_refused_even_in_a_declared_column(classes):
+    frame, new = table().assign(y=["yes", "no"] * 30), table(len(classes)).assign(y=classes)
+    with pytest.raises(InputError, match=r"none of its \d+ values.*Correct them\.$"):
         load(frame, test_data=new, column_kinds={"y": "category"})
 
 

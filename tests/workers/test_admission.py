@@ -10,7 +10,7 @@ import pytest
 import kexp
 from kexp.report.progress import Display
 from kexp.workers.cluster import FEW_WORKERS, Cluster, joined
-from kexp.workers.pool import WorkerDied, WorkerLost
+from kexp.workers.pool import WorkerLost
 
 
 class Client:
@@ -86,16 +86,19 @@ def test_a_task_whose_worker_left_is_let_go(cluster):
     assert released
 
 
-@pytest.mark.parametrize("loss", [WorkerLost, WorkerDied])
-def test_quick_calls_stay_on_the_driver_if_workers_are_many_or_the_idle_one_is_lost(cluster, loss):
+def test_quick_calls_stay_on_the_driver_if_workers_are_many_or_the_idle_one_is_lost(cluster):
+    tries = []
+
     def lost(*_, **__):
-        raise loss
+        tries.append(True)
+        raise WorkerLost
 
     cluster._local = SimpleNamespace(call=lambda *_, **__: "driver")
     idle = SimpleNamespace(call=lambda *_, **__: "worker")
     cluster.client.join("few", threads=FEW_WORKERS)
     assert cluster.nearby(idle).call(len) == "worker"
-    assert cluster.nearby(SimpleNamespace(call=lost)).call(len) == "driver"
+    covered = cluster.nearby(SimpleNamespace(call=lost))
+    assert (covered.call(len), covered.call(len), len(tries)) == ("driver", "driver", 1)
     cluster.client.join("one more")
     assert cluster.nearby(idle).call(len) == "driver"
 

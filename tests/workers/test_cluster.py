@@ -117,3 +117,11 @@ def test_an_address_without_a_scheduler_is_refused(monkeypatch):
         for wrong, words in {address: "no Dask scheduler answers", "": "expected an address", 8786: "expected"}.items():
             with pytest.raises(kexp.InputError, match=words):
                 task(cluster=wrong).cross_validate()
+
+
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:port", "typo://127.0.0.1:1"])
+def test_a_malformed_address_gets_one_error_and_nothing_more_at_exit(address, tmp_path):
+    command = [sys.executable, "-m", "kexp", "tune", "table.csv", "--target", "y", "--cluster", address]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("error:"), "Traceback" in done.stderr) == (2, 1, False)
+    assert "no Dask scheduler answers" in done.stderr

@@ -35,7 +35,8 @@ class Unusable:
     def check(self, needed: bool) -> None:
         """One new word throughout may be a new shop, or "undetectable". Several, and nothing else, are a mistake."""
         name, kind = self.column.name, self.column.kind
-        if self.count < max(self.filled, MANY) or len(self.examples) < 2 or (self.declared and not needed):
+        excused = self.count < MANY or len(self.examples) < 2 or self.declared
+        if self.count < max(self.filled, 1) or (excused and not needed):
             return
         expected = listed(self.column.spelling["labels"]) if kind == "category" else f"{kind}s"
         way_out = "" if needed else f', or pass --column "{name}={kind}" to predict without them'
