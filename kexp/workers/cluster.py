@@ -51,7 +51,7 @@ class Cluster:
             unused.release()
 
     def expect_quick_calls(self) -> None:
-        if len(self.workers()) > FEW_WORKERS:
+        if self._is_large():
             self._local.start()
 
     def hold(self, study: Any) -> None:
@@ -72,7 +72,7 @@ class Cluster:
             return self._slots[: self._most]
 
     def nearby(self, idle: Worker) -> Worker:
-        return self._local if len(self.workers()) > FEW_WORKERS else _Covered(idle, self._local)
+        return self._local if self._is_large() else _Covered(idle, self._local)
 
     def call(self, function: Callable[..., T], *arguments: Any) -> T:
         """On whichever worker is free, and on another if that one is lost."""
@@ -114,6 +114,9 @@ class Cluster:
             yield
         except (OSError, ClosedClientError, FutureCancelledError):
             raise ClusterLost(f"lost the Dask scheduler at {self.address}. Start it again.") from None
+
+    def _is_large(self) -> bool:
+        return len(self.workers()) > FEW_WORKERS
 
     def _free_slot(self) -> "_Slot":
         while not self.interrupted.is_set():
