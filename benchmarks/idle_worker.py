@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from kexp.data.writing import as_csv
+from kexp.io.writing import as_csv
 from kexp.startup import load_keras
 from kexp.workers import relay
 

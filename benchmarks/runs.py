@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measure import KEXP, PEERS, ROOT, Measured, measure, print_table
-from kexp.data import datasets
+from kexp import datasets
 
 # Plain Keras is timed at these numbers of epochs, and the line through them is read off at the full number.
 FEW_EPOCHS = (5, 25)

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import KEXP, ROOT, measure, print_table
-from kexp.data.writing import write_table
+from kexp.io.writing import write_table
 
 TIMED = "import sys, time\n{imports}\nbegun = time.perf_counter()\n{work}\nprint(time.perf_counter() - begun)"
 OURS = TIMED.format(
     imports="""
 import numpy as np
 from kexp.data.encoding import plan_layout
-from kexp.data.sample import load_sample
+from kexp.data.dataset import load_dataset
 from kexp.settings import Settings""",
     work="""
-sample = load_sample(sys.argv[1], Settings(target="y"))
+sample = load_dataset(sys.argv[1], Settings(target="y"))
 rows = np.arange(len(sample))
 plan_layout(sample, rows, "standard").fit(sample.features, rows).transform(sample.features)""",
 )

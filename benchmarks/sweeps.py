@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import KEXP, PEERS, ROOT, Measured, measure, print_table
-from kexp.data import datasets
+from kexp import datasets
+from kexp.data.dataset import load_dataset
 from kexp.data.encoding import plan_layout
-from kexp.data.sample import load_sample
 from kexp.data.splits import split_rows
 from kexp.data.target import describe_target
 from kexp.settings import Settings
@@ -81,7 +81,7 @@ def _one_minute(scratch: Path, peers_python: Path) -> None:
 def _save_folds(path: Path) -> None:
     """kexp's own folds, so that the two best scores differ by the search alone."""
     settings = Settings(target="Age", folds=4)
-    sample = load_sample(datasets.abalone, settings)
+    sample = load_dataset(datasets.abalone, settings)
     split = split_rows(sample, describe_target(sample, "regression"), settings)
     layout, y, arrays = plan_layout(sample, split.train, "standard"), sample.truth["Age"].to_numpy(np.float32), []
     for fold in split.folds:

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 from kexp.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
-    from kexp import models
-    from kexp.data import datasets
+    from kexp import datasets, models
     from kexp.run import Run, compare, load
     from kexp.sweep import Sweep, load_sweep
     from kexp.task import Task
@@ -26,7 +25,7 @@ __all__ = [
 ]
 
 # Each is imported at its first use, so that `kexp --help` waits for none of them.
-_MODULES = {"datasets": "kexp.data.datasets", "models": "kexp.models"}
+_MODULES = {"datasets": "kexp.datasets", "models": "kexp.models"}
 _HOMES = {
     "Task": "task",
     "Run": "run",

@@ -16,10 +16,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from kexp.data import drafts
 from kexp.errors import ClusterLost, InputError, TrainingError, within_memory
 from kexp.flags import with_flags
-from kexp.results import folder as folders
+from kexp.io import atomic, folders
 from kexp.settings import COMMON, Place, Reading, Search, Settings
 from kexp.startup import cores, without_collections
 
@@ -99,7 +98,7 @@ def predict(
     **reading: Any,
 ) -> None:
     """Predict for each row of a table."""
-    from kexp.data.writing import print_table, write_table
+    from kexp.io.writing import print_table, write_table
     from kexp.run import load
 
     if out and out.exists() and table.exists() and out.samefile(table):
@@ -124,7 +123,7 @@ def inspect(
     table: TableFile, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False, **reading: Any
 ) -> None:
     """Show how each column of a table is read, and why."""
-    from kexp.data.reading import describe, read_table
+    from kexp.io.reading import describe, read_table
     from kexp.report.listings import columns_table
 
     description = describe(read_table(table, Reading(**reading)))
@@ -145,9 +144,9 @@ def compare(
 
     comparison = run.compare(*runs)
     _show(terminal.comparison_summary(comparison))
-    with drafts.writing(plot):
+    with atomic.writing(plot):
         plot.parent.mkdir(parents=True, exist_ok=True)
-    with drafts.replacing(plot) as file:
+    with atomic.replacing(plot) as file:
         file.write(plots.comparison(comparison).png())
     print(f"Curves in {plot}")
 

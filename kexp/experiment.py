@@ -11,7 +11,7 @@ from typing import Any
 
 import cloudpickle
 
-from kexp.data import datasets
+from kexp import datasets
 from kexp.errors import InputError, described
 from kexp.settings import as_names
 from kexp.startup import load_keras

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 import kexp.models  # noqa: F401  (registers the built-in model's layers)
-from kexp.data.drafts import writing
 from kexp.data.encoding import Encoder, Features
-from kexp.data.reading import read_like
-from kexp.data.table import Column, rows_in_block
 from kexp.data.target import Target
 from kexp.errors import InputError
-from kexp.results import folder as folders
+from kexp.io import folders
+from kexp.io.atomic import writing
+from kexp.io.reading import read_like
+from kexp.io.table import Column, rows_in_block
 from kexp.results.predictions import columns_for, prediction_table
 from kexp.settings import Reading
 from kexp.training.head import Head, outputs_of

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from kexp.io.folders import SUMMARY, claimed_for_copy, find_run, follow_latest, read_json, unchanged, write_json
 from kexp.report import page, plots
 from kexp.report.progress import Display
 from kexp.report.text import printable
 from kexp.results import comparison
 from kexp.results.comparison import Comparison
-from kexp.results.folder import SUMMARY, claimed_for_copy, find_run, follow_latest, read_json, unchanged, write_json
 from kexp.results.intervals import half_widths
 from kexp.results.record import Record, read_record, write_tables
 from kexp.settings import Reading, as_names

@@ -6,11 +6,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from kexp.data.drafts import replacing, writing
-from kexp.data.reading.sources import expanded
-from kexp.data.sample import load_sample
+from kexp.data.dataset import load_dataset
 from kexp.data.target import describe_target
 from kexp.errors import InputError
+from kexp.io.atomic import replacing, writing
+from kexp.io.reading.sources import expanded
 from kexp.settings import Reading, Settings
 
 TEMPLATE = """\
@@ -47,10 +47,10 @@ def write_experiment(name: str, data: Path, target: str, **reading: Any) -> Path
     path = expanded(name) if name.endswith(".py") else Path("experiments", f"{name}.py")
     if path.exists():
         raise InputError(f"{path} already exists, and is never overwritten. Choose another name.")
-    sample = load_sample(data, Settings(target=target, **vars(Reading(**reading))))
-    found = describe_target(sample)
+    dataset = load_dataset(data, Settings(target=target, **vars(Reading(**reading))))
+    found = describe_target(dataset)
     if found.kind == "regression":
-        truth = sample.truth.iloc[:, 0]
+        truth = dataset.truth.iloc[:, 0]
         digits = 1 - math.floor(math.log10(truth.std()))
         spread, centre = round(float(truth.std()), digits), round(float(truth.mean()), digits)
         scaling = f"layers.Rescaling({spread}, offset={centre}),  # to the target's size"

@@ -1,7 +1,8 @@
 """Every setting, declared once: the `Task` argument, the flag and the summary entry all follow from it."""
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+import textwrap
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args, get_origin
@@ -14,6 +15,7 @@ Mode = Literal["min", "max"]
 # The groups of `--help`, in the order that it shows them.
 GROUPS = ("Common", "Search", "Columns", "Splits", "Classes and weights", "Training", "Reading the file")
 COMMON, SEARCH, COLUMNS, SPLITS, CLASSES, TRAINING, READING = GROUPS
+_COLUMN_NAME = 'a column’s name as text, like "age" or "0"'
 
 
 def setting(default: Any, group: str, help: str, *, least: float | None = None, **extra: Any) -> Any:
@@ -47,32 +49,54 @@ class Checked:
 
 
 def _check(field: dataclasses.Field[Any], value: Any) -> None:
-    choices, least = choices_of(field.type), field.metadata["least"]
-    whole = int in (field.type, *get_args(field.type))
-    if choices and value not in choices:
-        expected = f"one of {listed(choices)}"
-    elif least is not None and not (isinstance(value, Integral if whole else Real) and value >= least):
-        expected = f"a {'whole ' * whole}number, {least:g} or more"
-    elif field.metadata.get("metavar") == "COL" and not _names_columns(value, several=field.default == ()):
-        expected = f'a column’s name as text, like "age" or "0"{", or a list of them" * (field.default == ())}'
-    elif get_origin(field.type) is Mapping and not isinstance(value, Mapping):
-        expected = "a dict"
+    if expected := _unmet_expectation(field, value):
+        shown = textwrap.shorten(repr(value), 80, placeholder=" …")
+        raise InputError(f"{field.name} ({flag_of(field)}) is {shown}; expected {expected}.")
+
+
+def _unmet_expectation(field: dataclasses.Field[Any], value: Any) -> str | None:
+    """What the field takes, in words, if the value is something else."""
+    types = {field.type, *get_args(field.type)} - {type(None)}
+    if choices := choices_of(field.type):
+        fits, expected = isinstance(value, str) and value in choices, f"one of {listed(choices)}"
+    elif (least := field.metadata["least"]) is not None:
+        whole = int in types
+        is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+        fits, expected = is_number and value >= least, f"a {'whole ' * whole}number, {least:g} or more"
+    elif field.metadata.get("per_row"):
+        fits = isinstance(value, str) or _is_array(value)
+        expected = f"{_COLUMN_NAME}, or an array with a value for each row"
+    elif field.metadata.get("metavar") == "COL":
+        fits, expected = _names_columns(value), f"{_COLUMN_NAME}, or a list of them"
+    elif get_origin(field.type) is Mapping:
+        fits, expected = isinstance(value, Mapping), "a dict"
+    elif field.type in (bool, bool | None):
+        fits, expected = _is_truth_value(value), "True or False"
+    elif field.type == str | None:
+        fits, expected = isinstance(value, str), "text"
     else:
-        return
-    raise InputError(f"{field.name} ({flag_of(field)}) is {value!r}; expected {expected}.")
+        return None
+    return None if fits else expected
 
 
-def _names_columns(value: Any, several: bool) -> bool:
-    if several and isinstance(value, Collection):
-        return all(isinstance(name, str | Integral) for name in value)
-    return isinstance(value, str)
+def _is_truth_value(value: Any) -> bool:
+    """NumPy's booleans, 0 and 1 count too."""
+    return not isinstance(value, Collection) and value in (True, False)
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, Mapping | Set | bytes)
+
+
+def _names_columns(value: Any) -> bool:
+    return isinstance(value, Collection) and all(isinstance(name, str | Integral) for name in value)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading(Checked):
     """How to read a file. Each is worked out from the file unless given."""
 
-    sheet: str | None = setting(None, READING, "The sheet of a workbook.", metavar="NAME")
+    sheet: str | int | None = setting(None, READING, "The sheet of a workbook.", metavar="NAME")
     skip_rows: int | None = setting(None, READING, "Lines to skip above the header.", least=0)
     header: bool | None = setting(None, READING, "Whether the first row holds the column names.")
     separator: str | None = setting(None, READING, "The character between fields.", metavar="CHAR")
@@ -116,8 +140,9 @@ class Settings(Reading):
     test_size: float = setting(0.2, SPLITS, "Share of rows held out for the test; 0 for none.", least=0)
     test_data: Any = setting(None, SPLITS, "A ready test table, instead of held-out rows.", metavar="FILE")
     repeats: int = setting(1, SPLITS, "Times to repeat the cross-validation, on new folds.", least=1)
-    group: str | None = setting(None, SPLITS, "Keep rows that share this column together.", metavar="COL")
-    time: str | None = setting(None, SPLITS, "Validate and test only on later rows.", metavar="COL")
+    group: Any = setting(None, SPLITS, "Keep rows that share this column together.", metavar="COL", per_row=True)
+    time: Any = setting(None, SPLITS, "Validate and test only on later rows.", metavar="COL", per_row=True)
+    gap: int = setting(0, SPLITS, "Timestamps to leave out between the training rows and later ones.", least=0)
     split_seed: int = setting(0, SPLITS, "Seed of the test rows and the folds.", least=0)
 
     positive: Any = setting(None, CLASSES, "The positive one of two classes.", metavar="LABEL")
@@ -130,7 +155,7 @@ class Settings(Reading):
     class_weight: str | Mapping[Any, float] | None = setting(
         None, CLASSES, "Weigh the classes equally in training.", metavar="balanced"
     )
-    weight: str | None = setting(None, CLASSES, "A column of row weights.", metavar="COL")
+    weight: Any = setting(None, CLASSES, "A column of row weights.", metavar="COL", per_row=True)
 
     seed: int = setting(0, TRAINING, "Seed of the weights and the shuffling.", least=0)
     monitor: str | None = setting(

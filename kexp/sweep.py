@@ -7,11 +7,9 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from kexp.data.drafts import replacing, writing
-from kexp.data.writing import write_table
 from kexp.errors import InputError
-from kexp.report import page, plots
-from kexp.results.folder import (
+from kexp.io.atomic import replacing, writing
+from kexp.io.folders import (
     BEST,
     JOURNAL,
     SUMMARY,
@@ -25,6 +23,8 @@ from kexp.results.folder import (
     sizes_of,
     write_json,
 )
+from kexp.io.writing import write_table
+from kexp.report import page, plots
 from kexp.results.record import read_table_file
 from kexp.results.sweep_record import SweepRecord, history_file
 from kexp.run import Run, load

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from kexp.crossval.baselines import started_baselines
 from kexp.crossval.problem import Problem, Recipe, pose, target_of
-from kexp.data.sample import load_sample
+from kexp.data.dataset import load_dataset
 from kexp.errors import within_memory
+from kexp.io.folders import JOURNAL, claimed_for_run, locked
 from kexp.report.progress import Display
-from kexp.results.folder import JOURNAL, claimed_for_run, locked
 from kexp.settings import Place, Search, Settings
 from kexp.startup import cores, load_keras, without_noise
 from kexp.workers.cluster import Cluster, joined
@@ -120,13 +120,13 @@ class Task(Settings, Place):
         """The kind of task comes from the settings, or else the builder's loss, or else the target itself."""
         settings = Settings(**{each.name: getattr(self, each.name) for each in dataclasses.fields(Settings)})
         recipe = Recipe(self.title, settings, self.build, self.callbacks, self.splitter, self.command)
-        sample, kind = load_sample(self.data, settings), self.kind
+        dataset, kind = load_dataset(self.data, settings), self.kind
         if kind is None and self.build is not None:
             load_keras()
             from kexp.crossval.study import kind_by_loss
 
-            kind = kind_by_loss(recipe, sample)
-        return pose(recipe, sample, target_of(sample, settings, kind))
+            kind = kind_by_loss(recipe, dataset)
+        return pose(recipe, dataset, target_of(dataset, settings, kind))
 
 
 def _study(problem: Problem, display: Display) -> "Study":

@@ -14,11 +14,11 @@ import pandas as pd
 import pytest
 
 import kexp
+from kexp import datasets
 from kexp.crossval.unfinished import FoldStore
-from kexp.data import datasets
-from kexp.data.writing import print_table, write_table
+from kexp.io.folders import claimed_for_run, find_run, mark_latest, read_json, write_json
+from kexp.io.writing import print_table, write_table
 from kexp.report import page, plots
-from kexp.results.folder import claimed_for_run, find_run, mark_latest, read_json, write_json
 from kexp.results.listing import list_runs
 from kexp.scaffold import write_experiment
 from kexp.sweep import redraw

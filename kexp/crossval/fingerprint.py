@@ -20,7 +20,7 @@ from pandas.api.extensions import ExtensionArray
 
 from kexp.crossval.study import Study
 from kexp.errors import is_users
-from kexp.results.folder import plain
+from kexp.io.folders import plain
 from kexp.settings import Settings
 from kexp.startup import load_keras
 
@@ -40,15 +40,15 @@ def folds_digest(study: Study) -> str:
     digest = hashlib.sha256()
     for fold in study.split.folds:
         for side in (fold.train, fold.validation):
-            digest.update(study.sample.rows[side].astype("<i8").tobytes() + b"|")
+            digest.update(study.dataset.rows[side].astype("<i8").tobytes() + b"|")
     return digest.hexdigest()
 
 
 def identity(study: Study) -> dict[str, Any]:
-    sample, recipe = study.sample, study.recipe
+    dataset, recipe = study.dataset, study.recipe
     settings = {name: value for name, value in settings_used(study).items() if name not in FREE_TO_CHANGE}
     return {
-        "the data": digest_of(sample.features, sample.truth, sample.weights),
+        "the data": digest_of(dataset.features, dataset.truth, dataset.weights),
         "the builder": digest_of(recipe.build),
         "the callbacks": digest_of(recipe.callbacks),
         # An entry of its own, so that work which was stored without it still resumes.

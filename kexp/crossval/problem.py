@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from kexp.data.dataset import Dataset
 from kexp.data.encoding import Encoder, Layout, plan_layout
 from kexp.data.leaks import check_leaks
-from kexp.data.sample import Sample
 from kexp.data.splits import Fold, Split, split_rows
 from kexp.data.target import Target, describe_target
 from kexp.data.weights import check_class_settings, class_weights
@@ -38,7 +38,7 @@ class _Encoders(dict[tuple[int, int], Encoder]):
 @dataclass(frozen=True)
 class Problem:
     recipe: Recipe
-    sample: Sample
+    dataset: Dataset
     truth: Truth
     split: Split
     layout: Layout
@@ -59,7 +59,7 @@ class Problem:
     def encoder(self, fold: Fold) -> Encoder:
         """Fitted on the fold's training rows alone."""
         if (key := (fold.repeat, fold.number)) not in self._encoders:
-            self._encoders[key] = self.layout.fit(self.sample.features, fold.train)
+            self._encoders[key] = self.layout.fit(self.dataset.features, fold.train)
         return self._encoders[key]
 
     def class_weights(self, fold: Fold) -> NDArray[Any] | None:
@@ -70,18 +70,18 @@ class Problem:
         x = np.empty((len(positions), *self.layout.shape), dtype=np.float32)
         for start in range(0, len(positions), 2**16):
             block = slice(start, start + 2**16)
-            x[block] = encoder.transform(self.sample.features.take(positions[block], axis=0))
+            x[block] = encoder.transform(self.dataset.features.take(positions[block], axis=0))
         return x
 
 
-def target_of(sample: Sample, settings: Settings, kind: Literal["regression", "classification"] | None) -> Target:
-    target = describe_target(sample, kind, settings.positive)
+def target_of(dataset: Dataset, settings: Settings, kind: Literal["regression", "classification"] | None) -> Target:
+    target = describe_target(dataset, kind, settings.positive)
     check_class_settings(settings, target)
     return target
 
 
-def pose(recipe: Recipe, sample: Sample, target: Target) -> Problem:
-    split = split_rows(sample, target, recipe.settings, recipe.splitter)
-    check_leaks(sample, target, split.train, recipe.settings)
-    truth = Truth(target, target.encode(sample.truth), sample.weights)
-    return Problem(recipe, sample, truth, split, plan_layout(sample, split.train, recipe.settings.scale))
+def pose(recipe: Recipe, dataset: Dataset, target: Target) -> Problem:
+    split = split_rows(dataset, target, recipe.settings, recipe.splitter)
+    check_leaks(dataset, target, split.train, recipe.settings)
+    truth = Truth(target, target.encode(dataset.truth), dataset.weights)
+    return Problem(recipe, dataset, truth, split, plan_layout(dataset, split.train, recipe.settings.scale))

@@ -16,8 +16,8 @@ import pandas as pd
 from kexp.crossval.fingerprint import folds_digest, settings_used
 from kexp.crossval.outcomes import Outcome
 from kexp.crossval.study import Study
+from kexp.io.folders import FORMAT, plain
 from kexp.results import curves, scores
-from kexp.results.folder import FORMAT, plain
 from kexp.results.predictions import labelled, prediction_table
 from kexp.results.record import Record
 from kexp.training.head import loss_name
@@ -83,7 +83,7 @@ class Findings:
         study = self.study
         truth = study.truth.take(rows)
         parts = [labelled("truth", study.target, truth.y), prediction_table(study.target, values, threshold)]
-        table = pd.concat([pd.DataFrame({"row": study.sample.rows[rows]}), *parts], axis=1)
+        table = pd.concat([pd.DataFrame({"row": study.dataset.rows[rows]}), *parts], axis=1)
         return table if truth.weights is None else table.assign(weight=truth.weights)
 
     def _by_fold(self, tables: Sequence[pd.DataFrame], position: int = 0) -> pd.DataFrame:
@@ -119,8 +119,8 @@ class Findings:
 
 
 def _about(study: Study, model: keras.Model) -> dict[str, Any]:
-    sample, split = study.sample, study.split
-    source = {"source": sample.source, "sha256": sample.sha256, "simulated": sample.simulated}
+    dataset, split = study.dataset, study.split
+    source = {"source": dataset.source, "sha256": dataset.sha256, "simulated": dataset.simulated}
     packages = ("kexp", "keras", keras.backend.backend(), "keras-tuner", "numpy", "pandas", "scikit-learn")
     return {
         "format": FORMAT,
@@ -135,8 +135,8 @@ def _about(study: Study, model: keras.Model) -> dict[str, Any]:
         "engine": study.trainer.engine,
         "engine_reason": study.engine_reason,
         "data": source | {"folds_sha256": folds_digest(study)},
-        "rows": {"total": sample.total_rows, "train": len(split.train), "test": len(split.test)},
-        "columns": sample.roles,
+        "rows": {"total": dataset.total_rows, "train": len(split.train), "test": len(split.test)},
+        "columns": dataset.roles,
         "settings": settings_used(study),
         "hyperparameters": study.hyperparameters,
         "model": _describe(model),

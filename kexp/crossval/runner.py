@@ -29,7 +29,7 @@ from kexp.training.saving import why_unloadable
 
 def announce(study: Study, built: Built, display: Display) -> None:
     """Say what was decided about the table and the model, before any time is spent on them."""
-    for note in (*study.sample.notes, *study.split.notes):
+    for note in (*study.dataset.notes, *study.split.notes):
         display.note(note)
     if study.recipe.build is not None and (problem := why_unloadable(built.model)):
         display.warn(problem)
@@ -61,10 +61,10 @@ def cross_validate(crew: Crew, pending: Sequence[Pending], begun: float, folder:
 
     findings = Findings(study, outcomes, baselines)
     networks = [refitted] if refitted else [outcome.network for outcome in outcomes]
-    file_columns = [column["name"] for column in study.sample.roles]
-    predictor = Predictor(networks, study.target, findings.threshold, study.sample.columns, file_columns)
+    file_columns = [column["name"] for column in study.dataset.roles]
+    predictor = Predictor(networks, study.target, findings.threshold, study.dataset.columns, file_columns)
     test = study.split.test
-    test_values = predictor.values(study.sample.features.take(test, axis=0)) if len(test) else None
+    test_values = predictor.values(study.dataset.features.take(test, axis=0)) if len(test) else None
     facts = {
         "best_epoch": best_epoch,
         "final": "refit" if refitted else "ensemble",

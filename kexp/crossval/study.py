@@ -10,8 +10,8 @@ import numpy as np
 
 from kexp import models
 from kexp.crossval.problem import Problem, Recipe
+from kexp.data.dataset import Dataset
 from kexp.data.encoding import Layout, plan_layout
-from kexp.data.sample import Sample
 from kexp.data.splits import Fold
 from kexp.data.target import Target, describe_target
 from kexp.errors import InputError
@@ -103,12 +103,12 @@ class Study(Problem):
         return choose_monitor(model, settings.monitor, settings.mode, by_mae, more=bool(recipe.callbacks))
 
 
-def kind_by_loss(recipe: Recipe, sample: Sample) -> Literal["regression", "classification"] | None:
+def kind_by_loss(recipe: Recipe, dataset: Dataset) -> Literal["regression", "classification"] | None:
     """What the builder's loss is for. It is built for the kind that the target suggests, to find out."""
-    layout = plan_layout(sample, np.arange(len(sample)), recipe.settings.scale)
-    shape = _shape(layout, describe_target(sample), len(sample))
+    layout = plan_layout(dataset, np.arange(len(dataset)), recipe.settings.scale)
+    shape = _shape(layout, describe_target(dataset), len(dataset))
     builder = Builder(
-        recipe.build, replace(shape, classes=shape.classes or min(sample.truth.iloc[:, 0].nunique(), 1000))
+        recipe.build, replace(shape, classes=shape.classes or min(dataset.truth.iloc[:, 0].nunique(), 1000))
     )
     return implied_kind(builder.build(recipe.settings.hyperparameters, seed=0, weights=False).model)
 

@@ -9,9 +9,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from kexp.crossval.fingerprint import changes
-from kexp.data.drafts import replacing
 from kexp.errors import InputError, listed
-from kexp.results.folder import FORMAT, UNFINISHED, kept_folds, read_json, reading, write_json
+from kexp.io.atomic import replacing
+from kexp.io.folders import FORMAT, UNFINISHED, kept_folds, read_json, reading, write_json
 from kexp.training.recorder import Trained
 from kexp.training.trainer import Member
 

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from kexp.data.table import folded
 from kexp.errors import InputError
+from kexp.io.table import folded
 from kexp.settings import Scale
 from kexp.startup import cores
 
 if TYPE_CHECKING:
-    from kexp.data.sample import Sample
+    from kexp.data.dataset import Dataset
 
 Features = pd.DataFrame | np.ndarray
 
@@ -196,17 +196,17 @@ class Encoder:
         return cls(layout, {column: Scaling(**scaling) for column, scaling in stored["scalings"].items()})
 
 
-def plan_layout(sample: "Sample", rows: np.ndarray, scale: Scale) -> Layout:
+def plan_layout(dataset: "Dataset", rows: np.ndarray, scale: Scale) -> Layout:
     """The inputs that these rows call for. No label is looked at."""
-    features = sample.features
+    features = dataset.features
     if not isinstance(features, pd.DataFrame):
         return Layout(array_shape=features.shape[1:])
     numbers, dates, categories = (
-        [column.name for column in sample.columns if column.kind == kind] for kind in ("number", "date", "category")
+        [column.name for column in dataset.columns if column.kind == kind] for kind in ("number", "date", "category")
     )
     affordable = MOST_ONE_HOT_CELLS // max(len(rows) * len(categories), 1)
     most = min(max(affordable, FEWEST_CAPPED_LEVELS), MOST_LEVELS)
-    exact = tuple(column.name for column in sample.columns if column.exact)
+    exact = tuple(column.name for column in dataset.columns if column.exact)
     plans = {name: _plan_levels(features[name].take(rows), most, name in exact) for name in categories}
     return Layout(
         scale=scale,

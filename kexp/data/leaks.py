@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from kexp.data.copies import as_numbers, find_copies
-from kexp.data.sample import Sample
-from kexp.data.table import folded
+from kexp.data.dataset import Dataset
+from kexp.data.duplicates import as_numbers, find_duplicates
 from kexp.data.target import Target
 from kexp.errors import InputError
+from kexp.io.table import folded
 from kexp.settings import Settings, as_names
 
 MOST_ROWS, MOST_ROWS_IF_WIDE, WIDE = 2000, 500, 200
@@ -25,16 +25,16 @@ MOST_PARTS = 6
 MOST_TRIED_PARTS = 24
 
 
-def check_leaks(sample: Sample, target: Target, rows: np.ndarray, settings: Settings) -> None:
+def check_leaks(dataset: Dataset, target: Target, rows: np.ndarray, settings: Settings) -> None:
     """Raise if, on these rows, a feature reproduces the target or a few add up to it."""
     allowed = {folded(name) for name in as_names(settings.allow)}
-    kinds = {column.name: column.kind for column in sample.columns if folded(column.name) not in allowed}
+    kinds = {column.name: column.kind for column in dataset.columns if folded(column.name) not in allowed}
     if not kinds:
         return
-    checked = _independent_rows(sample, target, rows)
+    checked = _independent_rows(dataset, target, rows)
     assert isinstance(checked.features, pd.DataFrame)
     # The time column cannot be left out, and a target that only ever grows follows it.
-    kinds.pop(sample.column_in("time") or "", None)
+    kinds.pop(dataset.column_in("time") or "", None)
     columns = {name: as_numbers(checked.features[name]) for name in kinds}
     # Numbers too large or too small to square match nothing.
     with np.errstate(all="ignore"):
@@ -72,23 +72,23 @@ def _leak_error(found: list[tuple[list[str], str]]) -> InputError:
     )
 
 
-def _independent_rows(sample: Sample, target: Target, rows: np.ndarray) -> Sample:
+def _independent_rows(dataset: Dataset, target: Target, rows: np.ndarray) -> Dataset:
     """A bounded sample with every class in it, less the rows that only repeat another's evidence."""
-    most = MOST_ROWS if len(sample.columns) < WIDE else MOST_ROWS_IF_WIDE
+    most = MOST_ROWS if len(dataset.columns) < WIDE else MOST_ROWS_IF_WIDE
     if len(rows) > most:
         keys = np.random.default_rng(0).exponential(size=len(rows))
         if target.kind in ("binary", "multiclass"):
-            classes = target.encode(sample.truth)[rows]
+            classes = target.encode(dataset.truth)[rows]
             keys *= np.bincount(classes)[classes]
         rows = rows[np.argpartition(keys, most)[:most]]
-    sample = sample.take(rows)
-    if (copies := find_copies(sample)) is not None:
-        sample = sample.take(np.unique(copies, return_index=True)[1])
-    if sample.groups is not None and (sample.truth.groupby(sample.groups).nunique() == 1).all(axis=None):
-        firsts = np.unique(sample.groups, return_index=True)[1]
+    dataset = dataset.take(rows)
+    if (copies := find_duplicates(dataset)) is not None:
+        dataset = dataset.take(np.unique(copies, return_index=True)[1])
+    if dataset.groups is not None and (dataset.truth.groupby(dataset.groups).nunique() == 1).all(axis=None):
+        firsts = np.unique(dataset.groups, return_index=True)[1]
         # Too few groups could prove nothing, not even a plain copy.
-        sample = sample.take(firsts) if len(firsts) >= 20 else sample
-    return sample
+        dataset = dataset.take(firsts) if len(firsts) >= 20 else dataset
+    return dataset
 
 
 def _relabelling(x: np.ndarray, y: np.ndarray, kind: str, target: Target, tried: int) -> str | None:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kexp.data.reading import named_like_id, retype
-from kexp.data.table import Column, ColumnKind, Table
 from kexp.errors import InputError, listed
+from kexp.io.reading import named_like_id, retype
+from kexp.io.table import Column, ColumnKind, Table
 from kexp.settings import Settings, as_names
 
 FEATURE_KINDS = ("number", "category", "date")

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from kexp.data.dealing import deal
-from kexp.data.sample import Sample
+from kexp.data.dataset import Dataset
+from kexp.data.groups import Ties, find_ties
 from kexp.data.splitter import Sides, judge_splitter, run_splitter
+from kexp.data.stratify import deal
 from kexp.data.target import Target
-from kexp.data.ties import Ties, find_ties
 from kexp.errors import InputError, listed
 from kexp.settings import Settings
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Sorted positions in the sample. `repeat` and `number` count from 1."""
+    """Sorted positions in the dataset. `repeat` and `number` count from 1."""
 
     repeat: int
     number: int
@@ -34,22 +34,22 @@ class Split:
     notes: tuple[str, ...] = ()
 
 
-def split_rows(sample: Sample, target: Target, settings: Settings, splitter: Any = None) -> Split:
+def split_rows(dataset: Dataset, target: Target, settings: Settings, splitter: Any = None) -> Split:
     """Depends on no seed but `split_seed`. A scikit-learn `splitter` makes the folds, not the test."""
-    if settings.repeats > 1 and (splitter is not None or sample.times is not None):
+    if settings.repeats > 1 and (splitter is not None or dataset.times is not None):
         cause = "--time" if splitter is None else "a splitter"
         raise InputError(f"--repeats is {settings.repeats}, but {cause} fixes the folds; leave --repeats out.")
-    ties, classes = find_ties(sample), _strata(sample, target)
-    train, test, notes = _hold_out(sample, classes, ties, settings)
+    ties, classes = find_ties(dataset), _strata(dataset, target)
+    train, test, notes = _hold_out(dataset, classes, ties, settings)
     if splitter is not None:
-        sides = run_splitter(splitter, train, sample, target)
-        notes += judge_splitter(sides, sample, ties, settings)
-    elif sample.times is not None:
-        sides = list(_time_folds(train, sample.times, ties, settings.folds))
+        sides = run_splitter(splitter, train, dataset, target)
+        notes += judge_splitter(sides, dataset, ties, settings)
+    elif dataset.times is not None:
+        sides = list(_time_folds(train, dataset.times, ties, settings.folds))
     else:
         sides = list(_shuffled_folds(train, classes, ties, settings))
-    folds = tuple(_numbered(sides, len(sample)))
-    _check_weights(sample, test, folds)
+    folds = tuple(_numbered(sides, len(dataset)))
+    _check_weights(dataset, test, folds)
     if target.kind in ("binary", "multiclass"):
         notes += _judge_classes(target, classes, train, folds)
     sizes = [len(fold.validation) for fold in folds]
@@ -58,52 +58,52 @@ def split_rows(sample: Sample, target: Target, settings: Settings, splitter: Any
     return Split(train, test, folds, (*ties.notes, *notes))
 
 
-def _strata(sample: Sample, target: Target) -> np.ndarray:
+def _strata(dataset: Dataset, target: Target) -> np.ndarray:
     """What to spread evenly: the class, or of several labels the rarest that a row has."""
     if target.kind == "regression":
-        return np.zeros(len(sample), dtype=np.int64)
-    encoded = target.encode(sample.truth)
+        return np.zeros(len(dataset), dtype=np.int64)
+    encoded = target.encode(dataset.truth)
     if target.kind == "multilabel":
         return np.where(encoded.any(axis=1), (encoded / encoded.sum(axis=0)).argmax(axis=1), target.outputs)
     return encoded
 
 
 def _hold_out(
-    sample: Sample, classes: np.ndarray, ties: Ties, settings: Settings
+    dataset: Dataset, classes: np.ndarray, ties: Ties, settings: Settings
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    everything = np.arange(len(sample))
+    everything = np.arange(len(dataset))
     # Rounding first keeps 0.07 × 100, which is a hair over 7 in floats, from becoming 8.
-    wanted = math.ceil(round(settings.test_size * len(sample), 6))
-    if sample.given_test is not None:
-        test = sample.given_test
+    wanted = math.ceil(round(settings.test_size * len(dataset), 6))
+    if dataset.given_test is not None:
+        test = dataset.given_test
         rest = np.setdiff1d(everything, test, assume_unique=True)
-        _check_given_test(sample, rest, test)
+        _check_given_test(dataset, rest, test)
         train = ties.apart(rest, test)
     elif not wanted:
         return everything, everything[:0], []
-    elif sample.times is not None:
-        train, rest = _cut_in_time(everything, sample.times, np.array([len(sample) - wanted]), "--test-size")
+    elif dataset.times is not None:
+        train, rest = _cut_in_time(everything, dataset.times, np.array([len(dataset) - wanted]), "--test-size")
         test = ties.unseen(rest, train)
     else:
         held = _shuffled_test(classes, ties.units, wanted, settings)
         test, train = everything[held], ties.apart(everything[~held], everything[held])
-    aside = len(sample) - len(train) - len(test)
+    aside = len(dataset) - len(train) - len(test)
     note = f"{aside:,} rows are set aside, so that no test row has {ties.relative} among the training rows."
     return train, test, [note] if aside else []
 
 
-def _check_given_test(sample: Sample, train: np.ndarray, test: np.ndarray) -> None:
-    if sample.groups is not None and (shared := np.isin(sample.groups[test], sample.groups[train]).sum()):
-        name = sample.column_in("group")
+def _check_given_test(dataset: Dataset, train: np.ndarray, test: np.ndarray) -> None:
+    if dataset.groups is not None and (shared := np.isin(dataset.groups[test], dataset.groups[train]).sum()):
+        name = dataset.column_in("group")
         raise InputError(
             f'{shared:,} of the {len(test):,} test rows (--test-data) share their "{name}" with training '
             "rows; expected new groups only. Remove them, or to score on known groups use "
             f'--allow "{name}" and no --group.'
         )
-    if sample.times is not None and (early := (sample.times[test] <= sample.times[train].max()).sum()):
+    if dataset.times is not None and (early := (dataset.times[test] <= dataset.times[train].max()).sum()):
         raise InputError(
             f"{early:,} of the {len(test):,} test rows (--test-data) are not later than every training "
-            f'row in "{sample.column_in("time")}"; expected later rows. Remove them, or leave --time out.'
+            f'row in "{dataset.column_in("time")}"; expected later rows. Remove them, or leave --time out.'
         )
 
 
@@ -180,12 +180,12 @@ def _numbered(sides: Iterable[Sides], rows: int) -> Iterator[Fold]:
         yield Fold(repeat, number, train, validation)
 
 
-def _check_weights(sample: Sample, test: np.ndarray, folds: tuple[Fold, ...]) -> None:
+def _check_weights(dataset: Dataset, test: np.ndarray, folds: tuple[Fold, ...]) -> None:
     """Rows that all weigh nothing can be neither learned from nor scored."""
-    weights, sides = sample.weights, [test, *(side for fold in folds for side in (fold.train, fold.validation))]
+    weights, sides = dataset.weights, [test, *(side for fold in folds for side in (fold.train, fold.validation))]
     if weights is not None and any(len(rows) and not weights[rows].any() for rows in sides):
         raise InputError(
-            f'"{sample.column_in("weight")}" (--weight) is 0 in every row of a fold or of the test; expected some '
+            f'"{dataset.column_in("weight")}" (--weight) is 0 in every row of a fold or of the test; expected some '
             "weight in each. Remove the rows that weigh nothing, or use fewer --folds."
         )
 

@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from kexp.data.sample import Sample
+from kexp.data.dataset import Dataset
+from kexp.data.groups import Ties
 from kexp.data.target import Target
-from kexp.data.ties import Ties
 from kexp.errors import InputError
 from kexp.settings import Settings
 
-# A fold's training rows and its validation rows, as sorted positions in the sample.
+# A fold's training rows and its validation rows, as sorted positions in the dataset.
 Sides = tuple[np.ndarray, np.ndarray]
 
 
-def run_splitter(splitter: Any, rows: np.ndarray, sample: Sample, target: Target) -> list[Sides]:
-    if sample.times is not None:
-        rows = rows[np.argsort(sample.times[rows], kind="stable")]
-    name, given = type(splitter).__name__, sample.take(rows)
+def run_splitter(splitter: Any, rows: np.ndarray, dataset: Dataset, target: Target) -> list[Sides]:
+    if dataset.times is not None:
+        rows = rows[np.argsort(dataset.times[rows], kind="stable")]
+    name, given = type(splitter).__name__, dataset.take(rows)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
@@ -32,7 +32,7 @@ def run_splitter(splitter: Any, rows: np.ndarray, sample: Sample, target: Target
         ) from error
     if not folds:
         raise InputError(f"{name} made no folds; expected at least one.")
-    if not all(len(side) for sides in folds for side in sides) or _parts(np.arange(len(sample)), folds):
+    if not all(len(side) for sides in folds for side in sides) or _parts(np.arange(len(dataset)), folds):
         raise InputError(
             f"{name} made a fold whose training and validation rows overlap or are empty; "
             "expected two separate sets of rows."
@@ -40,9 +40,9 @@ def run_splitter(splitter: Any, rows: np.ndarray, sample: Sample, target: Target
     return folds
 
 
-def judge_splitter(folds: Sequence[Sides], sample: Sample, ties: Ties, settings: Settings) -> list[str]:
+def judge_splitter(folds: Sequence[Sides], dataset: Dataset, ties: Ties, settings: Settings) -> list[str]:
     """A splitter is used as given, unless it breaks what another setting asked for."""
-    times, groups = sample.times, sample.groups
+    times, groups = dataset.times, dataset.groups
     if times is not None and any(times[train].max() > times[validation].min() for train, validation in folds):
         raise InputError(
             "the splitter validates on rows earlier than it trains on, against --time. "

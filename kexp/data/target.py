@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from kexp.data.table import folded
 from kexp.errors import InputError, listed
+from kexp.io.table import folded
 
 if TYPE_CHECKING:
-    from kexp.data.sample import Sample
+    from kexp.data.dataset import Dataset
 
 Label = str | int | float | bool
 TargetKind = Literal["regression", "binary", "multiclass", "multilabel"]
@@ -62,10 +62,10 @@ class Target:
 
 
 def describe_target(
-    sample: "Sample", kind: Literal["regression", "classification"] | None = None, positive: Any = None
+    dataset: "Dataset", kind: Literal["regression", "classification"] | None = None, positive: Any = None
 ) -> Target:
     """With no `kind`, words, two values, or a few whole numbers that recur are taken as classes."""
-    truth = sample.truth
+    truth = dataset.truth
     names = tuple(truth.columns)
     for name in names:
         _check_values(truth[name])
@@ -75,7 +75,7 @@ def describe_target(
         classes = _classes(truth[names[0]])
         target = Target(names, "binary" if len(classes) == 2 else "multiclass", classes)
     else:
-        target = _several_labels(truth, from_arrays=not sample.columns)
+        target = _several_labels(truth, from_arrays=not dataset.columns)
     return target if positive is None else _with_positive(target, positive)
 
 

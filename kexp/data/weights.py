@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kexp.data.table import position_of
 from kexp.data.target import Target
 from kexp.errors import InputError, listed
+from kexp.io.table import position_of
 from kexp.settings import Settings
 
 THRESHOLD_AIMS = ("f1", "balanced")

@@ -9,12 +9,12 @@ from typing import Any
 
 import jinja2
 
-from kexp.data.drafts import replacing
+from kexp.io.atomic import replacing
+from kexp.io.folders import BEST
 from kexp.report import plots, sweeps, tables, text, wording
 from kexp.report.plots.canvas import Plot
 from kexp.report.progress import Display
 from kexp.results import diagnostics, verdict
-from kexp.results.folder import BEST
 from kexp.results.record import Record
 from kexp.results.sweep_record import SweepRecord
 

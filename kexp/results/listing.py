@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kexp.errors import InputError
-from kexp.results.folder import BEST, JOURNAL, SUMMARY, SWEEP, UNFINISHED, NewerFormat, check_size, read_json
+from kexp.io.folders import BEST, JOURNAL, SUMMARY, SWEEP, UNFINISHED, NewerFormat, check_size, read_json
 
 UNKNOWN = dict.fromkeys(("task", "created", "metric", "mean", "std")) | {"simulated": False}
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from kexp.data.target import Target
-from kexp.data.writing import read_written, write_table
+from kexp.io.folders import RUN_TABLES, SUMMARY, check_size, damaged, reading, sizes_of, unchanged
+from kexp.io.writing import read_written, write_table
 from kexp.results import curves
-from kexp.results.folder import RUN_TABLES, SUMMARY, check_size, damaged, reading, sizes_of, unchanged
 from kexp.results.predictions import columns_for
 
 # A stored table of more bytes than this is read when it is first used.

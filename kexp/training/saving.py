@@ -10,9 +10,9 @@ from pathlib import Path
 import keras
 from keras.src.saving import saving_lib
 
-from kexp.data.drafts import replacing, writing
 from kexp.errors import InputError, described
-from kexp.results.folder import damaged
+from kexp.io.atomic import replacing, writing
+from kexp.io.folders import damaged
 from kexp.training.programs import stock_config
 
 CUSTOMISABLE = (keras.Layer, keras.Regularizer, keras.Initializer, keras.constraints.Constraint)

@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 
 from kexp.crossval.fingerprint import changes
-from kexp.data.drafts import replacing, writing
-from kexp.data.writing import read_written
 from kexp.errors import InputError, listed
-from kexp.results.folder import BEST, FORMAT, JOURNAL, TRIALS, check_format, damaged, plain, reading
+from kexp.io.atomic import replacing, writing
+from kexp.io.folders import BEST, FORMAT, JOURNAL, TRIALS, check_format, damaged, plain, reading
+from kexp.io.writing import read_written
 from kexp.training.hyperparameters import Values
 from kexp.tuning.trial import Proposal, Result
 

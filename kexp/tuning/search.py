@@ -12,12 +12,12 @@ import pandas as pd
 
 from kexp.crossval.fingerprint import identity
 from kexp.crossval.study import Study
-from kexp.data.drafts import replacing
-from kexp.data.writing import write_table
 from kexp.errors import InputError
+from kexp.io.atomic import replacing
+from kexp.io.folders import SWEEP, TRIALS
+from kexp.io.writing import write_table
 from kexp.report.progress import Display
 from kexp.results.curves import as_cost
-from kexp.results.folder import SWEEP, TRIALS
 from kexp.results.sweep_record import history_file
 from kexp.settings import Search
 from kexp.startup import quick_turns

@@ -17,9 +17,9 @@ from kexp.crossval.runner import cross_validate
 from kexp.crossval.study import Study, plan_study
 from kexp.data.splits import split_rows
 from kexp.errors import InputError, TrainingError
+from kexp.io.folders import BEST, FORMAT, SUMMARY, SWEEP, plain, read_json
 from kexp.report.progress import Display
 from kexp.results import scores
-from kexp.results.folder import BEST, FORMAT, SUMMARY, SWEEP, plain, read_json
 from kexp.run import Run, load
 from kexp.settings import Search
 from kexp.sweep import Sweep
@@ -94,13 +94,13 @@ def _inner_studies(study: Study, folds: int) -> list[Study]:
     """A study for each outer fold of the training rows, with that fold's validation rows as its test rows."""
     if study.recipe.splitter is not None:
         raise InputError("--nested cannot make outer folds from a splitter. Use folds, with --group or --time.")
-    sample = replace(study.sample.take(study.split.train), given_test=None)
+    dataset = replace(study.dataset.take(study.split.train), given_test=None)
     outer = replace(study.settings, folds=folds, repeats=1, test_size=0, test_data=None)
     recipe = study.with_settings(baselines=False).recipe
     studies = []
-    for fold in split_rows(sample, study.target, outer).folds:
+    for fold in split_rows(dataset, study.target, outer).folds:
         rows = np.concatenate([fold.train, fold.validation])
-        part = replace(sample.take(rows), given_test=np.arange(len(fold.train), len(rows)))
+        part = replace(dataset.take(rows), given_test=np.arange(len(fold.train), len(rows)))
         studies.append(plan_study(pose(recipe, part, study.target))[0])
     return studies
 
@@ -144,7 +144,7 @@ def _summary(study: Study, search: Search, searcher: Searcher, winner: int) -> d
         "monitor": study.monitor.name,
         "mode": study.monitor.mode,
         "epochs": journal.trials[winner].epochs,
-        "simulated": study.sample.simulated,
+        "simulated": study.dataset.simulated,
         "winner": winner,
         "default_trial": next((t for t in full if journal.trials[t].used == study.hyperparameters), None),
         "space": {name: entry for name, entry in space.items() if name in columns},

@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 
 from kexp.crossval.study import Study
-from kexp.data.writing import as_csv
 from kexp.errors import InputError, TrainingError, described
+from kexp.io.writing import as_csv
 from kexp.results import curves
 from kexp.results.curves import Floats
 from kexp.training.hyperparameters import Values, space_of

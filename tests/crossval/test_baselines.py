@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from kexp.crossval import baselines
 from kexp.crossval.problem import Recipe, pose, target_of
-from kexp.data.sample import load_sample
+from kexp.data.dataset import load_dataset
 from kexp.settings import Settings
 
 
@@ -16,7 +16,7 @@ def test_the_linear_baseline_of_each_weighted_target_is_scikit_learns(monkeypatc
     x, weights = rng.normal(size=(60, 2)), rng.uniform(0.1, 9, 60)
     y = x @ [[1, 2], [3, -1]] + rng.normal(size=(60, 2))
     settings = Settings(target=["p", "q"], weight="w")
-    sample = load_sample(pd.DataFrame(np.c_[x, y, weights], columns=list("abpqw")), settings)
+    sample = load_dataset(pd.DataFrame(np.c_[x, y, weights], columns=list("abpqw")), settings)
     problem = pose(Recipe("task", settings), sample, target_of(sample, settings, None))
     fold = problem.split.folds[0]
     monkeypatch.setattr(baselines, "_trees", lambda *_: DummyRegressor())

@@ -5,7 +5,7 @@ import pytest
 
 from kexp.crossval.outcomes import _importance
 from kexp.crossval.problem import Recipe, pose, target_of
-from kexp.data.sample import load_sample
+from kexp.data.dataset import load_dataset
 from kexp.settings import Settings
 
 
@@ -13,7 +13,7 @@ def test_each_column_of_an_exact_linear_model_matters_as_its_coefficient():
     """Shuffling a column of unit variance leaves an error of √2 times its coefficient."""
     x, slopes = np.random.default_rng(0).normal(size=(4000, 13)), np.random.default_rng(1).permutation(13)[:, None]
     settings = Settings(test_size=0)
-    sample = load_sample((x, (x @ slopes).ravel()), settings)
+    sample = load_dataset((x, (x @ slopes).ravel()), settings)
     problem = pose(Recipe("linear", settings), sample, target_of(sample, settings, "regression"))
     fold = problem.split.folds[0]
     study = SimpleNamespace(truth=problem.truth, metric="rmse", member=lambda fold: SimpleNamespace(seed=0))

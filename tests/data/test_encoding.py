@@ -10,15 +10,15 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
+from kexp.data.dataset import load_dataset
 from kexp.data.encoding import Encoder, plan_layout
-from kexp.data.reading import read_like
-from kexp.data.sample import load_sample
 from kexp.errors import InputError
+from kexp.io.reading import read_like
 from kexp.settings import Settings
 
 
 def fitted(frame, rows=None, scale="standard", **settings):
-    sample = load_sample(frame.assign(y=np.arange(len(frame)) % 2), Settings(target="y", **settings))
+    sample = load_dataset(frame.assign(y=np.arange(len(frame)) % 2), Settings(target="y", **settings))
     rows = np.arange(len(frame)) if rows is None else rows
     return plan_layout(sample, rows, scale).fit(sample.features, rows), sample.features
 
@@ -127,7 +127,7 @@ def test_rows_far_outside_the_training_range_are_counted():
 
 def test_arrays_pass_through():
     x = np.random.default_rng(0).random((6, 2, 3))
-    sample, rows = load_sample((x, np.arange(6)), Settings()), np.arange(6)
+    sample, rows = load_dataset((x, np.arange(6)), Settings()), np.arange(6)
     encoder = plan_layout(sample, rows, "standard").fit(sample.features, rows)
     encoder = Encoder.from_dict(json.loads(json.dumps(encoder.to_dict())))
     np.testing.assert_array_equal(encoder.transform(x), x.astype(np.float32), strict=True)
@@ -164,7 +164,7 @@ def test_case_counts_where_it_is_declared_or_is_all_that_tells_codes_apart(cells
 
 def test_a_label_never_takes_the_input_of_one_that_it_was_kept_apart_from():
     frame = pd.DataFrame({"g": ["AA", "Aa", "AA", "aa"], "y": [0, 1, 0, 1]})
-    sample, rows = load_sample(frame, Settings(target="y")), np.arange(3)
+    sample, rows = load_dataset(frame, Settings(target="y")), np.arange(3)
     encoder = Encoder.from_dict(plan_layout(sample, rows, "none").fit(sample.features, rows).to_dict())
     [(new, _)] = read_like(pd.DataFrame({"g": ["Aa ", "AA", "aa", "aA"]}), sample.columns)
     assert encoder.transform(new).tolist() == [[0, 1], [1, 0], [0, 0], [0, 0]]

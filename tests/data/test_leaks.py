@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kexp.data import datasets
+from kexp import datasets
+from kexp.data.dataset import load_dataset
 from kexp.data.leaks import check_leaks
-from kexp.data.sample import load_sample
 from kexp.data.target import describe_target
 from kexp.errors import InputError
 from kexp.settings import Settings
@@ -12,7 +12,7 @@ from kexp.settings import Settings
 
 def check(data, target="y", **settings):
     settings = Settings(target=target, **settings)
-    sample = load_sample(data, settings)
+    sample = load_dataset(data, settings)
     check_leaks(sample, describe_target(sample, settings.kind), np.arange(len(sample)), settings)
 
 
@@ -116,7 +116,7 @@ def test_many_levels_copied_rows_and_groups_are_no_evidence():
 
 def test_only_the_given_rows_are_looked_at():
     frame = table()
-    sample = load_sample(frame.assign(a=frame.y.where(frame.index < 100, frame.a)), Settings(target="y"))
+    sample = load_dataset(frame.assign(a=frame.y.where(frame.index < 100, frame.a)), Settings(target="y"))
     check_leaks(sample, describe_target(sample), np.arange(100, 300), Settings())
     with pytest.raises(InputError, match="copy"):
         check_leaks(sample, describe_target(sample), np.arange(100), Settings())

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import model_selection
 
-from kexp.data.sample import load_sample
+from kexp.data.dataset import load_dataset
 from kexp.data.splits import split_rows
 from kexp.data.target import describe_target
 from kexp.errors import InputError
@@ -18,7 +18,7 @@ def table(rows=200, seed=0, **columns):
 
 def split(frame, splitter=None, **settings):
     settings = Settings(target="y", **settings)
-    sample = load_sample(frame, settings)
+    sample = load_dataset(frame, settings)
     return split_rows(sample, describe_target(sample), settings, splitter)
 
 
@@ -127,7 +127,7 @@ def test_a_class_with_fewer_rows_than_folds_is_trained_on_and_spread():
 def test_each_of_several_labels_is_spread():
     rng = np.random.default_rng(0)
     y = rng.random((500, 3)) < [0.5, 0.2, 0.03]
-    sample = load_sample((rng.normal(size=(500, 2)), y), Settings())
+    sample = load_dataset((rng.normal(size=(500, 2)), y), Settings())
     result = split_rows(sample, describe_target(sample), Settings())
     assert np.ptp([y[fold.validation, 2].sum() for fold in result.folds]) <= 1
 

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kexp.data.sample import load_sample
+from kexp.data.dataset import load_dataset
 from kexp.data.target import Target, describe_target
 from kexp.errors import InputError
 from kexp.settings import Settings
 
 
 def sample_of(y):
-    return load_sample((np.zeros(len(y)), y), Settings())
+    return load_dataset((np.zeros(len(y)), y), Settings())
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_encoding(y, kind, expected):
 
 def test_named_columns_with_one_label_a_row_stay_multilabel():
     frame = pd.DataFrame({"x": [0.1, 0.7, 0.2, 0.4], "a": [1, 0, 1, 0], "b": [0, 1, 0, 1]})
-    assert describe_target(load_sample(frame, Settings(target=["a", "b"]))).kind == "multilabel"
+    assert describe_target(load_dataset(frame, Settings(target=["a", "b"]))).kind == "multilabel"
 
 
 @pytest.mark.parametrize(

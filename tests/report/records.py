@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import RepeatedKFold
 
 from kexp.data.target import Target
+from kexp.io.folders import plain
 from kexp.results import curves, scores
-from kexp.results.folder import plain
 from kexp.results.predictions import labelled, prediction_table
 from kexp.results.record import Record
 from kexp.settings import Settings

@@ -8,8 +8,8 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from kexp.data.target import Target
+from kexp.io.folders import SUMMARY, write_json
 from kexp.results import diagnostics
-from kexp.results.folder import SUMMARY, write_json
 from kexp.results.record import read_record, write_tables
 from tests.report.records import BINARY, LETTERS, MULTILABEL, SPECIES, TWO_TARGETS, changed, make_record
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from kexp.errors import InputError
-from kexp.results.folder import mark_latest
+from kexp.io.folders import mark_latest
 from kexp.results.listing import list_runs
 from tests.report.records import make_record
 

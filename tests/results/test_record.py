@@ -1,8 +1,8 @@
 import pytest
 
 import kexp
+from kexp.io.folders import SUMMARY, mark_latest, write_json
 from kexp.results import record as records
-from kexp.results.folder import SUMMARY, mark_latest, write_json
 from tests.report.records import make_record
 
 

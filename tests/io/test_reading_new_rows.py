@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kexp.data import table as tables
-from kexp.data.reading import read_like, read_table
-from kexp.data.table import Column
 from kexp.errors import InputError
+from kexp.io import table as tables
+from kexp.io.reading import read_like, read_table
+from kexp.io.table import Column
 from kexp.settings import Reading
 
 TRAINING = "id;size;day;grade;y\n001;1,5;31/01/2020;High;1\n002;2,25;03/04/2020;low;0\n003;4;05/04/2020;low;1\n"

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kexp.data.reading.dates import COMPACT_DATE, DATE, MOMENT, RECENT_SERIALS, parse_dates, parse_serials
-from kexp.data.reading.labels import BLANKS, GAPS, Distinct
-from kexp.data.reading.names import named_like_date, named_like_id, surely_an_id
-from kexp.data.reading.numbers import CODE, CURRENCY, NUMBER, in_ascii, parse_numbers
-from kexp.data.reading.parsed import Parsed
-from kexp.data.table import ColumnKind
+from kexp.io.reading.dates import COMPACT_DATE, DATE, MOMENT, RECENT_SERIALS, parse_dates, parse_serials
+from kexp.io.reading.labels import BLANKS, GAPS, Distinct
+from kexp.io.reading.names import named_like_date, named_like_id, surely_an_id
+from kexp.io.reading.numbers import CODE, CURRENCY, NUMBER, in_ascii, parse_numbers
+from kexp.io.reading.parsed import Parsed
+from kexp.io.table import ColumnKind
 from kexp.settings import Reading
 
 NO_VALUES = "no values"

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kexp.data.reading.columns import Habits, Typed, finish
-from kexp.data.reading.gathering import gather
-from kexp.data.reading.kinds import NO_VALUES, as_asked, guess_kind
-from kexp.data.reading.names import named_like_id
-from kexp.data.reading.rows import SetAside
-from kexp.data.reading.settling import SETTINGS, Written
-from kexp.data.reading.sources import Origin, Source, fingerprint, open_cells
-from kexp.data.table import Column, ColumnKind, Table, position_of
 from kexp.errors import InputError, listed, not_found
+from kexp.io.reading.columns import Habits, Typed, finish
+from kexp.io.reading.gathering import gather
+from kexp.io.reading.kinds import NO_VALUES, as_asked, guess_kind
+from kexp.io.reading.names import named_like_id
+from kexp.io.reading.rows import SetAside
+from kexp.io.reading.settling import SETTINGS, Written
+from kexp.io.reading.sources import Origin, Source, fingerprint, open_cells
+from kexp.io.table import Column, ColumnKind, Table, position_of
 from kexp.settings import Reading
 
 _DEFAULTS = Reading()

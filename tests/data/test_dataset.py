@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kexp.data.sample import load_sample
+from kexp.data.dataset import load_dataset
 from kexp.errors import InputError
 from kexp.settings import Settings
 
@@ -13,7 +13,7 @@ def table(rows=60, **columns):
 
 
 def load(data, **settings):
-    return load_sample(data, Settings(**{"target": "y", **settings}))
+    return load_dataset(data, Settings(**{"target": "y", **settings}))
 
 
 def roles(sample):
@@ -113,10 +113,10 @@ def test_a_frames_labels_keep_their_type(labels):
 
 def test_arrays_keep_their_shape():
     x, y = np.arange(48).reshape(4, 3, 4), np.ones((4, 2))
-    sample = load_sample((x, y), Settings(test_data=(x[:2], y[:2])))
+    sample = load_dataset((x, y), Settings(test_data=(x[:2], y[:2])))
     assert (sample.features.shape, list(sample.truth), sample.columns) == ((6, 3, 4), ["y_1", "y_2"], ())
     assert sample.given_test.tolist() == [4, 5]
-    assert sample.sha256 != load_sample((x + 1, y), Settings()).sha256
+    assert sample.sha256 != load_dataset((x + 1, y), Settings()).sha256
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_bad_input_is_named(data, settings, message):
 @pytest.mark.parametrize("y", [3, np.zeros((60, 2, 2))])
 def test_a_dataframe_paired_with_no_column_of_targets_is_refused(y):
     with pytest.raises(InputError, match="do not make a table"):
-        load_sample((table(), y), Settings())
+        load_dataset((table(), y), Settings())
 
 
 def test_classes_that_differ_only_in_case_stay_apart_in_the_test_rows_too():
@@ -175,7 +175,7 @@ def test_test_rows_whose_classes_are_all_new_are_refused_even_in_a_declared_colu
 
 @pytest.mark.parametrize(
     "given",
-    [{"group": 0}, {"time": 0}, {"weight": ["a"]}, {"target": 3}, {"drop": None}, {"allow": [["a"]]}],
+    [{"group": 0}, {"time": 0}, {"weight": {"a"}}, {"target": 3}, {"drop": None}, {"allow": [["a"]]}],
 )
 def test_a_setting_that_names_no_column_is_refused(given):
     with pytest.raises(InputError, match="expected a column’s name as text"):

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from kexp.data.copies import COMMON_SHARE, find_copies
-from kexp.data.sample import Sample
+from kexp.data.dataset import Dataset
+from kexp.data.duplicates import COMMON_SHARE, find_duplicates
 from kexp.errors import InputError
 
 
@@ -44,16 +44,16 @@ class Ties:
         return kept
 
 
-def find_ties(sample: Sample) -> Ties:
-    groups, copies = sample.groups, find_copies(sample)
+def find_ties(dataset: Dataset) -> Ties:
+    groups, copies = dataset.groups, find_duplicates(dataset)
     notes = []
     if copies is not None:
         extra = len(copies) - copies.max() - 1
         notes.append(f"{extra:,} of {len(copies):,} rows are copies of others; no split parts a row from its copies.")
     if groups is None:
-        units = np.arange(len(sample)) if copies is None else copies
+        units = np.arange(len(dataset)) if copies is None else copies
         return Ties(units, copies, "rows" if copies is None else "different rows", "a copy", tuple(notes))
-    if sample.times is not None:
+    if dataset.times is not None:
         notes.append("With --time and --group, a later row is scored only if its group is new.")
     if copies is None:
         return Ties(groups, None, "groups", "its group", tuple(notes))

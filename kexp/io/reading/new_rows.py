@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kexp.data.reading.columns import STORED_LABELS
-from kexp.data.reading.dates import parse_dates, parse_serials
-from kexp.data.reading.kinds import typed_values
-from kexp.data.reading.labels import BLANKS, Distinct, label_keys
-from kexp.data.reading.numbers import CURRENCY, parse_numbers, parse_plain
-from kexp.data.reading.parsed import Parsed
-from kexp.data.reading.rows import SetAside
-from kexp.data.reading.settling import SETTINGS, Written, settle, stray_cells
-from kexp.data.reading.sources import Cells, Source, open_cells
-from kexp.data.reading.unusable import Unusable
-from kexp.data.table import BLOCK_ROWS, Column, position_of
 from kexp.errors import InputError, listed, not_found
+from kexp.io.reading.columns import STORED_LABELS
+from kexp.io.reading.dates import parse_dates, parse_serials
+from kexp.io.reading.kinds import typed_values
+from kexp.io.reading.labels import BLANKS, Distinct, label_keys
+from kexp.io.reading.numbers import CURRENCY, parse_numbers, parse_plain
+from kexp.io.reading.parsed import Parsed
+from kexp.io.reading.rows import SetAside
+from kexp.io.reading.settling import SETTINGS, Written, settle, stray_cells
+from kexp.io.reading.sources import Cells, Source, open_cells
+from kexp.io.reading.unusable import Unusable
+from kexp.io.table import BLOCK_ROWS, Column, position_of
 from kexp.settings import Reading
 
 _DEFAULTS = Reading()

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 
-from kexp.data.reading import limits
-from kexp.data.reading.numbers import parse_plain
-from kexp.data.reading.parsed import ANY_WAY, Parsed
-from kexp.data.reading.rows import SetAside
-from kexp.data.reading.sources import Cells
 from kexp.errors import InputError
+from kexp.io.reading import limits
+from kexp.io.reading.numbers import parse_plain
+from kexp.io.reading.parsed import ANY_WAY, Parsed
+from kexp.io.reading.rows import SetAside
+from kexp.io.reading.sources import Cells
 
 Gathered = tuple[pd.Series, Parsed | None]
 # Arrow converts without the GIL, but more threads than this only wait for it.

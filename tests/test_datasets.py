@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
-from kexp.data import datasets
+from kexp import datasets
+from kexp.data.dataset import load_dataset
 from kexp.data.encoding import plan_layout
-from kexp.data.sample import load_sample
 from kexp.errors import InputError
 from kexp.settings import Settings
 
@@ -55,7 +55,7 @@ def test_hr_is_downloaded_from_either_address_and_then_cached(offer, first):
     offer(first, "good")
     assert datasets.hr().hours.tolist() == [150, 210, 180]
     offer("down")
-    sample = load_sample(datasets.hr, Settings(target="left"))
+    sample = load_dataset(datasets.hr, Settings(target="left"))
     assert (sample.sha256, sample.simulated) == (hashlib.sha256(TABLE).hexdigest(), False)
 
 
@@ -83,7 +83,7 @@ def test_kexp_data_comes_first(offer, monkeypatch, tmp_path, name):
 
 
 def test_with_no_network_hr_is_simulated_says_so_and_can_be_learned():
-    sample = load_sample(datasets.hr, Settings(target="left"))
+    sample = load_dataset(datasets.hr, Settings(target="left"))
     assert (sample.source, sample.simulated) == ("hr-simulated", True)
     assert "KEXP_DATA" in sample.notes[0]
     rows = np.arange(10_000)
@@ -114,7 +114,7 @@ def test_abalone_from_a_file(tmp_path, header, sex):
         written.insert(0, "Sex", ["M", "F"] * 20)
     written.to_csv(path, header=header, index=False)
     pd.testing.assert_frame_equal(datasets.abalone(path), expected, check_dtype=False)
-    sample = load_sample(datasets.abalone(path), Settings(target="Age"))
+    sample = load_dataset(datasets.abalone(path), Settings(target="Age"))
     assert (sample.sha256, sample.notes) == (hashlib.sha256(path.read_bytes()).hexdigest(), ())
     assert "shells.csv" in sample.source
 
@@ -123,7 +123,7 @@ def test_a_frame_derived_from_a_file_does_not_pass_for_that_file(tmp_path):
     datasets.abalone()[:40].to_csv(tmp_path / "shells.csv", index=False)
     frame = datasets.abalone(tmp_path / "shells.csv")
     frames = [frame, frame.assign(Age=frame.Age + 1), frame[::-1], frame.copy()]
-    hashes = [load_sample(each, Settings(target="Age")).sha256 for each in frames]
+    hashes = [load_dataset(each, Settings(target="Age")).sha256 for each in frames]
     assert [hashes.index(each) for each in hashes] == [0, 1, 2, 0]
 
 
@@ -149,5 +149,5 @@ def test_abalone_says_what_is_missing(monkeypatch, tmp_path):
     ],
 )
 def test_real_files_give_the_inputs_that_the_experiments_expect(real_data, read, name, target, shape):
-    sample = load_sample(read(real_data / "seed" / name), Settings(target=target))
+    sample = load_dataset(read(real_data / "seed" / name), Settings(target=target))
     assert (len(sample), *plan_layout(sample, sample.rows, "standard").shape) == shape

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from kexp.data.reading.dates import DATE
-from kexp.data.reading.grid import Row
-from kexp.data.reading.labels import GAPS
-from kexp.data.reading.names import named_like_id
-from kexp.data.reading.numbers import NUMBER
-from kexp.data.table import folded
 from kexp.errors import InputError
+from kexp.io.reading.dates import DATE
+from kexp.io.reading.grid import Row
+from kexp.io.reading.labels import GAPS
+from kexp.io.reading.names import named_like_id
+from kexp.io.reading.numbers import NUMBER
+from kexp.io.table import folded
 
 _MOST_HEADER_ROWS = 5
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
-from kexp.data.reading import limits
-from kexp.data.reading.grid import Grid, Row, block_of, head_of
-from kexp.data.reading.labels import text_of
-from kexp.data.table import folded, position_of
 from kexp.errors import InputError, listed, not_found
+from kexp.io.reading import limits
+from kexp.io.reading.grid import Grid, Row, block_of, head_of
+from kexp.io.reading.labels import text_of
+from kexp.io.table import folded, position_of
 from kexp.settings import Reading
 
 _ADVICE = "Save the table as CSV or Parquet."

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kexp.data.copies import find_copies
-from kexp.data.sample import load_sample
+from kexp.data.dataset import load_dataset
+from kexp.data.duplicates import find_duplicates
 from kexp.settings import Settings
 
 
@@ -34,7 +34,7 @@ def test_rows_that_are_equal_by_chance_are_not_copies(name, rows, noise):
     x = DISCRETE[name](rng, rows)
     score = x @ rng.normal(size=x.shape[1])
     y = score + noise * rng.normal(0, score.std(), rows) > np.median(score)
-    assert find_copies(load_sample((x, y), Settings())) is None
+    assert find_duplicates(load_dataset((x, y), Settings())) is None
 
 
 @pytest.mark.parametrize("copied", [1, 100, 500, 4000])
@@ -43,7 +43,7 @@ def test_copied_rows_are_found_exactly(shape, copied):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(500, *shape)).round(2), rng.integers(2, size=500)
     origin = np.concatenate([np.arange(500), rng.integers(500, size=copied)])
-    np.testing.assert_array_equal(find_copies(load_sample((x[origin], y[origin]), Settings())), origin)
+    np.testing.assert_array_equal(find_duplicates(load_dataset((x[origin], y[origin]), Settings())), origin)
 
 
 def test_copies_are_found_in_a_discrete_table_with_gaps_and_new_ids():
@@ -51,14 +51,14 @@ def test_copies_are_found_in_a_discrete_table_with_gaps_and_new_ids():
     frame = pd.DataFrame(rng.integers(10, size=(400, 4)), columns=list("abcd")).replace(9, np.nan)
     frame = frame.assign(e=rng.choice(["p", "q", None], 400), y=rng.integers(2, size=400))
     doubled = pd.concat([frame, frame[:100]]).assign(id=np.arange(500))
-    copies = find_copies(load_sample(doubled, Settings(target="y")))
+    copies = find_duplicates(load_dataset(doubled, Settings(target="y")))
     np.testing.assert_array_equal(copies[400:], copies[:100])
 
 
 def test_an_oversampled_class_is_made_of_copies():
     x = np.random.default_rng(0).normal(size=(510, 3))
     origin = np.concatenate([np.arange(500), 500 + np.arange(500) % 10])
-    np.testing.assert_array_equal(find_copies(load_sample((x[origin], origin >= 500), Settings())), origin)
+    np.testing.assert_array_equal(find_duplicates(load_dataset((x[origin], origin >= 500), Settings())), origin)
 
 
 @pytest.mark.real_data
@@ -66,10 +66,10 @@ def test_every_copy_in_the_hr_table_is_found(real_data):
     path = real_data / "seed" / "HR_comma_sep.csv"
     frame = pd.read_csv(path)
     expected = frame.groupby(list(frame), sort=False).ngroup()
-    np.testing.assert_array_equal(find_copies(load_sample(path, Settings(target="left"))), expected)
+    np.testing.assert_array_equal(find_duplicates(load_dataset(path, Settings(target="left"))), expected)
 
 
 def test_copies_are_found_in_a_large_table():
     x = np.random.default_rng(0).normal(size=(60_000, 12)).round(2)
     origin = np.concatenate([np.arange(60_000), np.arange(50)])
-    np.testing.assert_array_equal(find_copies(load_sample((x[origin], origin % 2), Settings())), origin)
+    np.testing.assert_array_equal(find_duplicates(load_dataset((x[origin], origin % 2), Settings())), origin)

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from kexp.data.pairs import as_arrays, as_table, is_pair
-from kexp.data.reading import read_like, read_table
 from kexp.data.roles import assign_roles
-from kexp.data.table import Column, folded
 from kexp.errors import InputError
+from kexp.io.reading import read_like, read_table
+from kexp.io.table import Column, folded
 from kexp.settings import Settings, as_names
 
 
 @dataclass(frozen=True)
-class Sample:
+class Dataset:
     """Everything is positional. `rows` leads back to the table, and `groups` holds codes from 0."""
 
     features: pd.DataFrame | np.ndarray
@@ -40,7 +40,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, positions: np.ndarray) -> "Sample":
+    def take(self, positions: np.ndarray) -> "Dataset":
         """The rows at those positions, renumbered from 0."""
 
         def pick(values: Any) -> Any:
@@ -57,7 +57,7 @@ class Sample:
         return next((entry["name"] for entry in self.roles if entry["role"] == role), None)
 
 
-def load_sample(data: Any, settings: Settings) -> Sample:
+def load_dataset(data: Any, settings: Settings) -> Dataset:
     """`data` is a path, a DataFrame, an `(x, y)` pair of arrays, or a function that returns one of these."""
     data, test = _called(data), _called(settings.test_data)
     if is_pair(data) and isinstance(data[0], pd.DataFrame):
@@ -65,16 +65,16 @@ def load_sample(data: Any, settings: Settings) -> Sample:
         test = as_table(*test)[0] if is_pair(test) else test
         settings = dataclasses.replace(settings, target=names)
     if _is_table(data) and (test is None or _is_table(test)):
-        sample = _from_table(data, test, settings)
+        dataset = _from_table(data, test, settings)
     elif is_pair(data) and (test is None or is_pair(test)):
-        sample = _from_arrays(data, test, settings)
+        dataset = _from_arrays(data, test, settings)
     else:
         found = type(data).__name__ + ("" if test is None else f", and the test data a {type(test).__name__}")
         raise InputError(
             f"the data is a {found}; expected a path, a DataFrame or an (x, y) pair of arrays, "
             "with test data (--test-data) of the same sort."
         )
-    return _checked(_with_targets(sample))
+    return _checked(_with_targets(dataset))
 
 
 def _called(data: Any) -> Any:
@@ -85,7 +85,7 @@ def _is_table(data: Any) -> bool:
     return isinstance(data, str | PathLike | pd.DataFrame)
 
 
-def _from_table(source: Any, test: Any, settings: Settings) -> Sample:
+def _from_table(source: Any, test: Any, settings: Settings) -> Dataset:
     named = (*as_names(settings.target), *filter(None, (settings.group, settings.time, settings.weight)))
     unused = [name for name in as_names(settings.drop) if name not in named]
     table, roles = assign_roles(read_table(source, settings, ignore=unused, required=named), settings)
@@ -107,7 +107,7 @@ def _from_table(source: Any, test: Any, settings: Settings) -> Sample:
     rows, given_test = _numbered(len(table.frame), len(frame))
     frame = frame.reset_index(drop=True)
     about = source.attrs if isinstance(source, pd.DataFrame) else {}
-    return Sample(
+    return Dataset(
         features=frame[list(roles.features)],
         truth=pd.DataFrame({name: _as_given(frame[name], source) for name in roles.targets}),
         rows=rows,
@@ -171,7 +171,7 @@ def _moments(values: pd.Series) -> np.ndarray:
     return values.to_numpy("datetime64[us]" if values.dtype.kind == "M" else "float64")
 
 
-def _from_arrays(pair: Sequence[Any], test: Sequence[Any] | None, settings: Settings) -> Sample:
+def _from_arrays(pair: Sequence[Any], test: Sequence[Any] | None, settings: Settings) -> Dataset:
     for name in ("target", "drop", "allow", "group", "time", "weight"):
         if getattr(settings, name):
             raise InputError(
@@ -190,34 +190,34 @@ def _from_arrays(pair: Sequence[Any], test: Sequence[Any] | None, settings: Sett
     digest = hashlib.sha256(x[:own].data)
     digest.update(pd.util.hash_pandas_object(truth[:own]).to_numpy().tobytes())
     rows, given_test = _numbered(own, len(x))
-    return Sample(x, truth, rows, given_test=given_test, sha256=digest.hexdigest(), total_rows=len(x))
+    return Dataset(x, truth, rows, given_test=given_test, sha256=digest.hexdigest(), total_rows=len(x))
 
 
-def _with_targets(sample: Sample) -> Sample:
-    known = sample.truth.notna().all(axis=1).to_numpy()
+def _with_targets(dataset: Dataset) -> Dataset:
+    known = dataset.truth.notna().all(axis=1).to_numpy()
     if known.all():
-        return sample
+        return dataset
     note = f"{(~known).sum():,} of {len(known):,} rows have no target, and are set aside."
-    return dataclasses.replace(sample.take(np.flatnonzero(known)), notes=(*sample.notes, note))
+    return dataclasses.replace(dataset.take(np.flatnonzero(known)), notes=(*dataset.notes, note))
 
 
-def _checked(sample: Sample) -> Sample:
-    tested = 0 if sample.given_test is None else len(sample.given_test)
-    if len(sample) == tested or (sample.given_test is not None and not tested):
-        where = sample.source if len(sample) == tested else "the test data (--test-data)"
+def _checked(dataset: Dataset) -> Dataset:
+    tested = 0 if dataset.given_test is None else len(dataset.given_test)
+    if len(dataset) == tested or (dataset.given_test is not None and not tested):
+        where = dataset.source if len(dataset) == tested else "the test data (--test-data)"
         raise InputError(f"no row of {where} has a target; expected values in the --target column.")
-    if sample.times is not None:
-        _refuse_rows(sample, pd.isna(sample.times), "time", "a time in every row")
-    if sample.weights is not None:
-        usable = np.isfinite(sample.weights) & (sample.weights >= 0)
-        _refuse_rows(sample, ~usable, "weight", "a finite weight, 0 or more, in every row")
-        _refuse_rows(sample, np.full(len(sample), not sample.weights.any()), "weight", "some weight above 0")
-    return sample
+    if dataset.times is not None:
+        _refuse_rows(dataset, pd.isna(dataset.times), "time", "a time in every row")
+    if dataset.weights is not None:
+        usable = np.isfinite(dataset.weights) & (dataset.weights >= 0)
+        _refuse_rows(dataset, ~usable, "weight", "a finite weight, 0 or more, in every row")
+        _refuse_rows(dataset, np.full(len(dataset), not dataset.weights.any()), "weight", "some weight above 0")
+    return dataset
 
 
-def _refuse_rows(sample: Sample, wrong: np.ndarray, role: str, expected: str) -> None:
+def _refuse_rows(dataset: Dataset, wrong: np.ndarray, role: str, expected: str) -> None:
     if wrong.any():
         raise InputError(
-            f'"{sample.column_in(role)}" (--{role}) has no usable value in {wrong.sum():,} row(s), first in '
-            f"data row {sample.rows[wrong][0] + 1}; expected {expected}. Correct or remove those rows."
+            f'"{dataset.column_in(role)}" (--{role}) has no usable value in {wrong.sum():,} row(s), first in '
+            f"data row {dataset.rows[wrong][0] + 1}; expected {expected}. Correct or remove those rows."
         )

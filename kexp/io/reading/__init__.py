@@ -4,8 +4,8 @@ sources ─► header ─► rows ─► kinds ─► tables      the training t
                         └──► new_rows             later rows, by the same decisions
 """
 
-from kexp.data.reading.names import named_like_id
-from kexp.data.reading.new_rows import read_like
-from kexp.data.reading.tables import describe, read_table, retype
+from kexp.io.reading.names import named_like_id
+from kexp.io.reading.new_rows import read_like
+from kexp.io.reading.tables import describe, read_table, retype
 
 __all__ = ["describe", "named_like_id", "read_like", "read_table", "retype"]

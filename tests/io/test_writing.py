@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kexp.data.writing import read_written, write_table
 from kexp.errors import InputError
+from kexp.io.writing import read_written, write_table
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "\r=1", "'=1"]
 

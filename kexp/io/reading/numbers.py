@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from kexp.data.reading.labels import GAP_WORDS, GAPS, TWO_WAY_NUMBER, Distinct
-from kexp.data.reading.parsed import ANY_WAY, DOUBTS_PER_PROOF, Parsed
+from kexp.io.reading.labels import GAP_WORDS, GAPS, TWO_WAY_NUMBER, Distinct
+from kexp.io.reading.parsed import ANY_WAY, DOUBTS_PER_PROOF, Parsed
 
 CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿円元원]|USD|EUR|GBP|CHF|JPY|INR"
 _UNIT = rf" ?(?:%|{CURRENCY}|°[CF]?|[kcm]m|[km]g)| [A-Za-zμ][A-Za-z/]{{0,9}}[23]?"

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kexp.data.reading.dates import SERIAL
-from kexp.data.reading.labels import BLANKS, as_text
-from kexp.data.reading.parsed import Parsed
-from kexp.data.reading.sources import Origin
 from kexp.errors import InputError
+from kexp.io.reading.dates import SERIAL
+from kexp.io.reading.labels import BLANKS, as_text
+from kexp.io.reading.parsed import Parsed
+from kexp.io.reading.sources import Origin
 
 # The setting that names a kind's way of spelling, which is also its key in `Column.spelling`.
 SETTINGS = {"number": "decimal", "date": "date_order"}

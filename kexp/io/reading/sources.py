@@ -14,15 +14,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from kexp.data.reading import limits
-from kexp.data.reading.delimited import open_delimited
-from kexp.data.reading.grid import Grid
-from kexp.data.reading.header import Layout, find_layout
-from kexp.data.reading.labels import as_text
-from kexp.data.reading.rows import SetAside, Sieve
-from kexp.data.reading.workbook import open_workbook
-from kexp.data.table import folded, rows_in_block
 from kexp.errors import InputError
+from kexp.io.reading import limits
+from kexp.io.reading.delimited import open_delimited
+from kexp.io.reading.grid import Grid
+from kexp.io.reading.header import Layout, find_layout
+from kexp.io.reading.labels import as_text
+from kexp.io.reading.rows import SetAside, Sieve
+from kexp.io.reading.workbook import open_workbook
+from kexp.io.table import folded, rows_in_block
 from kexp.settings import Reading
 
 Source = str | Path | pd.DataFrame

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kexp.data.reading.kinds import Guess
-from kexp.data.reading.labels import BLANKS, Distinct, commonest_spellings, label_keys, missing_words
-from kexp.data.reading.parsed import Parsed
-from kexp.data.reading.settling import SETTINGS, Written, settle, stray_cells
-from kexp.data.table import Column
 from kexp.errors import InputError
+from kexp.io.reading.kinds import Guess
+from kexp.io.reading.labels import BLANKS, Distinct, commonest_spellings, label_keys, missing_words
+from kexp.io.reading.parsed import Parsed
+from kexp.io.reading.settling import SETTINGS, Written, settle, stray_cells
+from kexp.io.table import Column
 
 STORED_LABELS = 1_000
 

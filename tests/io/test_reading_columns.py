@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kexp.data.reading import describe, named_like_id, read_table, retype
 from kexp.errors import InputError
+from kexp.io.reading import describe, named_like_id, read_table, retype
 from kexp.settings import Reading
 
 MEASURED = [str(number * 1.5) for number in range(40)]

@@ -16,10 +16,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from kexp.data.reading import limits
-from kexp.data.reading.dialect import dialect_of
-from kexp.data.reading.grid import Grid, Row, block_of, block_of_columns, head_of
 from kexp.errors import InputError
+from kexp.io.reading import limits
+from kexp.io.reading.dialect import dialect_of
+from kexp.io.reading.grid import Grid, Row, block_of, block_of_columns, head_of
 from kexp.settings import Reading
 
 _BLOCK_CHARACTERS = 12_000_000

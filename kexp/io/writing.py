@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from kexp.data.drafts import replacing
-from kexp.data.table import rows_in_block
 from kexp.errors import InputError
+from kexp.io.atomic import replacing
+from kexp.io.table import rows_in_block
 
 # A spreadsheet runs text that starts like this, and an apostrophe in front stops it. Text that already
 # has apostrophes there gets one more, so that taking one off always restores what was written.

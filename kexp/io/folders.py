@@ -11,8 +11,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from kexp.data.drafts import DRAFTS, draft_of, replacing, writing
 from kexp.errors import InputError
+from kexp.io.atomic import DRAFTS, draft_of, replacing, writing
 
 FORMAT = 1
 SUMMARY = "summary.json"

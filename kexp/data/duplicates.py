@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from kexp.data.sample import Sample
+from kexp.data.dataset import Dataset
 
 # Wider inputs, such as images, are compared in this many blocks of neighbouring columns.
 MOST_BLOCKS = 64
@@ -20,22 +20,22 @@ MOST_BLOCKS = 64
 COMMON_SHARE = 0.1
 
 
-def find_copies(sample: Sample) -> np.ndarray | None:
+def find_duplicates(dataset: Dataset) -> np.ndarray | None:
     """A code for each row, shared by its copies alone; None when nothing was copied.
 
     Rows are compared on features and target, so copies may differ in an id or any column that is left out.
     """
-    fingerprints = functools.reduce(np.add, _block_hashes(sample))
+    fingerprints = functools.reduce(np.add, _block_hashes(dataset))
     codes, distinct = pd.factorize(fingerprints)
-    if len(distinct) == len(sample):
+    if len(distinct) == len(dataset):
         return None
     _, first, counts = np.unique(codes, return_index=True, return_counts=True)
-    if _far_apart(block[first] for block in _block_hashes(sample)):
+    if _far_apart(block[first] for block in _block_hashes(dataset)):
         twins, at_least = np.zeros(len(counts)), 0.0
     else:
-        blocks = _one_hots_joined(block[first] for block in _block_hashes(sample))
+        blocks = _one_hots_joined(block[first] for block in _block_hashes(dataset))
         twins, at_least = _chance_twins(blocks, distinct, counts)
-    unlikely = (twins < 1) & (counts <= max(COMMON_SHARE * len(sample), 4))
+    unlikely = (twins < 1) & (counts <= max(COMMON_SHARE * len(dataset), 4))
     copied = unlikely & (counts > 1)
     # A row that occurs at a Poisson rate r, and was seen, was seen again with a probability of about r / 2.
     expected = max(twins[unlikely].sum(), at_least - np.count_nonzero(~unlikely)) / 2
@@ -106,10 +106,10 @@ def _others_with(keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.asarray(np.bincount(codes, weights=counts)[codes] - counts)
 
 
-def _block_hashes(sample: Sample) -> Iterator[np.ndarray]:
+def _block_hashes(dataset: Dataset) -> Iterator[np.ndarray]:
     """A hash of each row's target, then of each block of its features. They add up to a fingerprint."""
-    yield pd.util.hash_pandas_object(sample.truth, index=False).to_numpy()
-    features = sample.features
+    yield pd.util.hash_pandas_object(dataset.truth, index=False).to_numpy()
+    features = dataset.features
     cells = features if isinstance(features, pd.DataFrame) else features.reshape(len(features), -1)
     width = cells.shape[1]
     salts = np.random.default_rng(0).integers(2**63, size=width, dtype=np.uint64) | np.uint64(1)

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kexp.data.reading import read_table
-from kexp.data.reading.sources import fingerprint
-from kexp.data.table import folded
 from kexp.errors import InputError, listed
+from kexp.io.reading import read_table
+from kexp.io.reading.sources import fingerprint
+from kexp.io.table import folded
 from kexp.settings import Reading
 
 ABALONE_COLUMNS = (

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kexp.data.reading.labels import GAP_WORDS, GAPS, Distinct
+from kexp.io.reading.labels import GAP_WORDS, GAPS, Distinct
 
 ANY_WAY = ""
 # One odd cell among hundreds that read either way is as likely a typing error as a proof.

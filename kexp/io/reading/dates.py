@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kexp.data.reading.labels import GAPS, Distinct
-from kexp.data.reading.numbers import floats_of, in_ascii, parts_of
-from kexp.data.reading.parsed import ANY_WAY, Parsed
+from kexp.io.reading.labels import GAPS, Distinct
+from kexp.io.reading.numbers import floats_of, in_ascii, parts_of
+from kexp.io.reading.parsed import ANY_WAY, Parsed
 
 # Spelled out, since the standard library's names follow the machine's locale.
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kexp.data.reading.labels import label_keys
-from kexp.data.reading.settling import Written
-from kexp.data.table import Column
 from kexp.errors import InputError, listed
+from kexp.io.reading.labels import label_keys
+from kexp.io.reading.settling import Written
+from kexp.io.table import Column
 
 # Fewer cells than this may all be odd by chance.
 MANY = 10

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from kexp.data.reading.grid import FIELDS
-from kexp.data.reading.header import Layout, shape_of
-from kexp.data.table import folded
 from kexp.errors import InputError
+from kexp.io.reading.grid import FIELDS
+from kexp.io.reading.header import Layout, shape_of
+from kexp.io.table import folded
 
 _TOTAL = re.compile(r"(grand )?totals?:?|totale|totaal|sum|summe|gesamt|итого|合計|合计|总计|합계")
 Mask = NDArray[np.bool_]

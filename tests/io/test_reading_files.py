@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kexp.data.reading import delimited, describe, limits, read_table
 from kexp.errors import InputError
+from kexp.io.reading import delimited, describe, limits, read_table
 from kexp.settings import Reading
 
 HEADER = "city,income,score"
